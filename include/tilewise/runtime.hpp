@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewise {
+
+/// The threads that one op may use. At first, as many as the process has cores.
+int get_num_threads();
+/// Sets the threads that one op may use, from 1 to 1024. Results do not depend on it.
+void set_num_threads(std::int64_t count);
+
+/// The instruction sets that the cpu backend can use on this machine, best first.
+std::vector<std::string> instruction_sets();
+/// Makes the cpu backend use one of `instruction_sets()`. No op may be running meanwhile.
+void set_instruction_set(std::string_view name);
+
+}  // namespace tilewise

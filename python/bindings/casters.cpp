@@ -1,0 +1,78 @@
+#include "bindings/casters.hpp"
+
+namespace tilewise::python {
+namespace {
+
+bool read_int(PyObject* source, Ints& values) {
+  if (PyBool_Check(source) || PyIndex_Check(source) == 0) return false;
+  const int64_t value = PyLong_AsLongLong(source);
+  if (value == -1 && PyErr_Occurred() != nullptr) {
+    PyErr_Clear();
+    return false;
+  }
+  values.push_back(value);
+  return true;
+}
+
+/// An integer beyond 64 bits becomes a float, which no integer dtype will take.
+std::optional<Scalar> read_integer(PyObject* integer) {
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+  if (overflow == 0) return value;
+  const std::uint64_t large = PyLong_AsUnsignedLongLong(integer);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  const double rounded = PyLong_AsDouble(integer);
+  if (PyErr_Occurred() == nullptr) return rounded;
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool read_ints(nb::handle source, Ints& values) noexcept {
+  values.clear();
+  PyObject* const object = source.ptr();
+  if (!PyTuple_Check(object) && !PyList_Check(object)) {
+    if (read_int(object, values)) return true;
+    if (PySequence_Check(object) == 0 || PyUnicode_Check(object) || PyBytes_Check(object)) {
+      return false;
+    }
+  }
+  const auto items = nb::steal(PySequence_Fast(object, ""));
+  if (!items.is_valid()) {
+    PyErr_Clear();
+    return false;
+  }
+  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(items.ptr()); ++i) {
+    if (!read_int(PySequence_Fast_GET_ITEM(items.ptr(), i), values)) return false;
+  }
+  return true;
+}
+
+std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept {
+  PyObject* const object = source.ptr();
+  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyLong_Check(object)) return read_integer(object);
+  if (!convert || !nb::hasattr(source, "item")) return std::nullopt;
+  // NumPy's scalars, and arrays and tensors of one element.
+  const auto item = nb::steal(PyObject_CallMethod(object, "item", nullptr));
+  if (item.is_valid()) return read_scalar(item, false);
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+nb::object to_python(const Scalar& scalar) {
+  return std::visit([](auto value) { return nb::cast(value); }, scalar.value());
+}
+
+nb::tuple to_python(const Ints& values) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(values)));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+  }
+  return tuple;
+}
+
+}  // namespace tilewise::python

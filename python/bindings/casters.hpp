@@ -1,0 +1,68 @@
+#pragma once
+
+// How Python values become Tilewise's argument types.
+
+#include <tilewise/tilewise.hpp>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace tilewise::python {
+
+namespace nb = nanobind;
+
+/// Reads an integer, or a sequence of them. Bools and floats are not integers.
+bool read_ints(nb::handle source, Ints& values) noexcept;
+std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept;
+nb::object to_python(const Scalar& scalar);
+nb::tuple to_python(const Ints& values);
+
+}  // namespace tilewise::python
+
+namespace nanobind::detail {
+
+template <>
+struct type_caster<tilewise::Ints> {
+  NB_TYPE_CASTER(tilewise::Ints, const_name("int | collections.abc.Sequence[int]"))
+
+  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return tilewise::python::read_ints(source, value);
+  }
+};
+
+/// Holds the sizes unchecked, so that a bad shape is a `ValueError` from the call.
+template <>
+struct type_caster<tilewise::Shape> : type_caster<tilewise::Ints> {
+  template <class>
+  using Cast = tilewise::Shape;
+  explicit operator tilewise::Shape() const { return value; }
+};
+
+template <>
+struct type_caster<tilewise::Scalar> {
+  using Value = tilewise::Scalar;
+  static constexpr auto Name = const_name("float");
+  template <class>
+  using Cast = Value;
+  template <class>
+  static constexpr bool can_cast() {
+    return true;
+  }
+
+  bool from_python(handle source, std::uint32_t flags, cleanup_list* /*cleanup*/) noexcept {
+    const auto read = tilewise::python::read_scalar(source, (flags & cast_flags::convert) != 0);
+    value = read.value_or(0);
+    return read.has_value();
+  }
+  static handle from_cpp(const Value& scalar, rv_policy /*policy*/, cleanup_list* /*cleanup*/) {
+    return tilewise::python::to_python(scalar).release();
+  }
+  explicit operator Value() const { return value; }
+
+  Value value = 0;
+};
+
+}  // namespace nanobind::detail

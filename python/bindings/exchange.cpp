@@ -1,0 +1,174 @@
+// Memory that is shared with NumPy, DLPack and the buffer protocol.
+
+#include "bindings/ops.hpp"
+
+#include <fmt/format.h>
+#include <nanobind/ndarray.h>
+
+namespace tilewise::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  Code code = is_signed(dtype) ? Code::Int : Code::UInt;
+  if (is_floating_point(dtype)) code = dtype == bfloat16 ? Code::Bfloat : Code::Float;
+  if (dtype == bool_) code = Code::Bool;
+  return {.code = static_cast<std::uint8_t>(code),
+          .bits = static_cast<std::uint8_t>(8 * itemsize(dtype)),
+          .lanes = 1};
+}
+
+DType dtype_from(nb::dlpack::dtype wanted) {
+  for (int index = 0; index < dtype_count; ++index) {
+    if (dlpack_dtype(static_cast<DType>(index)) == wanted) return static_cast<DType>(index);
+  }
+  throw TypeError(fmt::format(
+      "from_dlpack: Tilewise has no dtype for {}elements of {} bits (DLPack type code {})",
+      wanted.code == static_cast<int>(Code::Complex) ? "complex " : "", wanted.bits, wanted.code));
+}
+
+template <class Array>
+Tensor borrow_array(const Array& array) {
+  if (array.device_type() != nb::device::cpu::value &&
+      array.device_type() != nb::device::cuda_host::value) {
+    throw ValueError(
+        fmt::format("from_dlpack: the memory is on DLPack device type {}, not on the cpu",
+                    array.device_type()));
+  }
+  const auto rank = static_cast<std::ptrdiff_t>(array.ndim());
+  return borrow(const_cast<void*>(static_cast<const void*>(array.data())),
+                Ints(array.shape_ptr(), array.shape_ptr() + rank),
+                Ints(array.stride_ptr(), array.stride_ptr() + rank), dtype_from(array.dtype()),
+                Array::ReadOnly ? Access::read_only : Access::read_write,
+                std::make_shared<const Array>(array));
+}
+
+Tensor from_dlpack(nb::handle source) {
+  if (nb::ndarray<> array; nb::try_cast(source, array, false)) return borrow_array(array);
+  if (nb::ndarray<nb::ro> array; nb::try_cast(source, array, false)) return borrow_array(array);
+  // nanobind drops the producer's own error, which says why.
+  if (nb::hasattr(source, "__dlpack__")) source.attr("__dlpack__")();
+  throw TypeError(
+      fmt::format("from_dlpack: {} does not export DLPack", nb::inst_name(source).c_str()));
+}
+
+Tensor frombuffer(nb::handle buffer, const Shape& shape, DType dtype, Layout layout,
+                  const Scalar& pad_value) {
+  const nb::handle memoryview(reinterpret_cast<PyObject*>(&PyMemoryView_Type));
+  const nb::object memory = memoryview(buffer);
+  const bool empty = nb::cast<int64_t>(memory.attr("nbytes")) == 0;
+  const Tensor bytes = empty ? zeros({0}, uint8) : from_dlpack(memory.attr("cast")("B"));
+  return from_bytes(
+      {static_cast<std::byte*>(bytes.data()), static_cast<std::size_t>(bytes.numel())}, shape,
+      dtype, layout, bytes.storage()->access(), bytes.storage(),
+      {.value = layout.is_tiled() ? pad_value : 0});
+}
+
+bool repeats_elements(const Tensor& tensor) {
+  return std::ranges::any_of(
+      tensor.view().axes, [](const Axis& axis) { return axis.extent > 1 && axis.stride() == 0; });
+}
+
+/// A row-major tensor's memory as an object of `Framework`.
+template <class Framework>
+nb::object share(const Tensor& tensor, DType as, bool writable) {
+  SmallVector<std::size_t, 8> sizes(tensor.shape().begin(), tensor.shape().end());
+  Ints strides(tensor.ndim(), 0);
+  // Other libraries tell dense arrays by their strides, those of dims of size 1 too.
+  int64_t dense = 1;
+  for (int dim = tensor.ndim() - 1; dim >= 0; --dim) {
+    const Axis& axis = tensor.view().axes[dim];
+    strides[dim] = axis.extent > 1 && tensor.numel() > 0 ? axis.stride() : dense;
+    dense *= std::max<int64_t>(axis.extent, 1);
+  }
+  const nb::object owner = nb::cast(tensor);
+  const auto wrap = [&]<class Array>() {
+    return nb::cast(Array(tensor.data(), sizes.size(), sizes.data(), owner, strides.data(),
+                          dlpack_dtype(as), nb::device::cpu::value),
+                    nb::rv_policy::reference);
+  };
+  return writable ? wrap.template operator()<nb::ndarray<Framework>>()
+                  : wrap.template operator()<nb::ndarray<Framework, nb::ro>>();
+}
+
+Tensor row_major_copy(const Tensor& tensor) {
+  const nb::gil_scoped_release released;
+  return empty(tensor.shape(), tensor.dtype()).copy_(tensor);
+}
+
+nb::object to_numpy(const Tensor& self) {
+  const Tensor plain = self.layout().is_tiled() ? row_major_copy(self) : self;
+  const bool writable = plain.storage()->access() == Access::read_write && !repeats_elements(plain);
+  if (plain.dtype() != bfloat16) return share<nb::numpy>(plain, plain.dtype(), writable);
+  return share<nb::numpy>(plain, uint16, writable)
+      .attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+}
+
+nb::object to_array(const Tensor& self, nb::handle dtype, std::optional<bool> copy) {
+  const bool copied = self.layout().is_tiled();
+  if (copied && copy == false) {
+    throw ValueError("__array__: a tiled tensor cannot become an array without a copy");
+  }
+  return nb::module_::import_("numpy").attr("array")(to_numpy(self), "dtype"_a = dtype,
+                                                     "copy"_a = copied ? std::nullopt : copy);
+}
+
+nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_version,
+                     nb::handle dl_device, std::optional<bool> copy) {
+  const bool read_only = self.storage()->access() == Access::read_only;
+  // Before version 1, DLPack cannot mark memory read-only.
+  const bool must_copy = self.layout().is_tiled() || (read_only && max_version.is_none());
+  if (must_copy && copy == false) {
+    throw nb::buffer_error(
+        "__dlpack__: a tiled or read-only tensor cannot be exported without a copy");
+  }
+  // PyTorch aborts the process on a negative stride.
+  const bool backwards =
+      std::ranges::any_of(self.view().axes, [](const Axis& axis) { return axis.stride() < 0; });
+  const bool copies = must_copy || copy.value_or(backwards);
+  return share<nb::array_api>(copies ? row_major_copy(self) : self, self.dtype(),
+                              copies || !read_only)
+      .attr("__dlpack__")("stream"_a = stream, "max_version"_a = max_version,
+                          "dl_device"_a = dl_device);
+}
+
+nb::bytes to_bytes(const Tensor& self) {
+  const std::size_t size = self.nbytes();
+  auto bytes =
+      nb::steal<nb::bytes>(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  if (!bytes.is_valid()) throw nb::python_error();
+  auto* const data = reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
+  run<Lock::released>([&] { self.write_bytes({data, size}); });
+  return bytes;
+}
+
+}  // namespace
+
+void bind_exchange(nb::module_& module, TensorClass& tensor) {
+  module.def("_borrow", &from_dlpack, "source"_a);
+  module.def("frombuffer", &frombuffer, "buffer"_a, "shape"_a, "dtype"_a,
+             "layout"_a.sig("ROW_MAJOR") = Layout::row_major(), "pad_value"_a = 0,
+             "A tensor on bytes that are already in `layout`, padding included, without a copy.\n\n"
+             "It is the inverse of `Tensor.tobytes`.");
+  tensor
+      .def("numpy", &to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
+           "The logical values: the same memory if the tensor is row-major, else a copy.")
+      .def(
+          "tolist",
+          [](const Tensor& self) {
+            return to_numpy(self.dtype() == bfloat16 ? self.to(float32) : self).attr("tolist")();
+          },
+          nb::sig("def tolist(self) -> typing.Any"), "The logical values as nested lists.")
+      .def("tobytes", &to_bytes, "The bytes of the layout, padding included, as TT-NN stores them.")
+      .def("__array__", &to_array,
+           nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) "
+                   "-> numpy.typing.NDArray[typing.Any]"),
+           "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack__", &to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__",
+           [](const Tensor& /*self*/) { return nb::make_tuple(nb::device::cpu::value, 0); });
+}
+
+}  // namespace tilewise::python

@@ -1,0 +1,82 @@
+#pragma once
+
+// What the bindings of ops, generated or not, are made of.
+
+#include "bindings/casters.hpp"
+
+#include <nanobind/stl/variant.h>
+
+namespace tilewise::python {
+
+using namespace nb::literals;
+
+using TensorClass = nb::class_<Tensor>;
+/// A tensor, and the Python object that holds it.
+using Held = nb::pointer_and_handle<Tensor>;
+using TensorObject = nb::typed<nb::object, Tensor>;
+
+/// A generated file's bindings, which the module adds when it is imported.
+class OpFamily {
+ public:
+  using Bind = void (*)(nb::module_&, TensorClass&);
+  explicit OpFamily(Bind bind) { all().push_back(bind); }
+  static std::vector<Bind>& all();
+};
+
+enum class Lock : std::uint8_t { kept, released };
+
+/// Calls `op`. A result that is `input` itself comes back as the same Python object, and several
+/// tensors come back as a tuple.
+template <Lock lock, class Op>
+auto run(const Op& op, Held input = {}) {
+  const auto call = [&] {
+    if constexpr (lock == Lock::released) {
+      const nb::gil_scoped_release released;
+      return op();
+    } else {
+      return op();
+    }
+  };
+  using Result = decltype(op());
+  if constexpr (std::is_same_v<Result, Tensor>) {
+    Tensor result = call();
+    const bool same = input.p != nullptr && result.is(*input.p);
+    return TensorObject(same ? nb::borrow(input.h) : nb::cast(std::move(result)));
+  } else if constexpr (std::is_same_v<Result, Tensors>) {
+    Tensors results = call();
+    auto tuple =
+        nb::steal<nb::typed<nb::tuple, Tensor, nb::ellipsis>>(PyTuple_New(std::ssize(results)));
+    if (!tuple.is_valid()) throw nb::python_error();
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      PyTuple_SET_ITEM(tuple.ptr(), i, nb::cast(std::move(results[i])).release().ptr());
+    }
+    return tuple;
+  } else {
+    return call();
+  }
+}
+
+/// The integers of a call such as `x.permute(1, 0)`.
+Ints spread_ints(std::string_view op, const nb::args& args);
+
+using DeviceLike = std::variant<Device, std::string_view>;
+
+inline Options options_of(std::optional<DType> dtype, std::optional<Layout> layout,
+                          const std::optional<DeviceLike>& device) {
+  Options options;
+  options.dtype = dtype;
+  options.layout = layout;
+  if (device) {
+    const auto* const name = std::get_if<std::string_view>(&*device);
+    options.device = name != nullptr ? Device::named(*name) : std::get<Device>(*device);
+  }
+  return options;
+}
+
+void bind_types(nb::module_& module);
+void bind_runtime(nb::module_& module);
+void bind_tensor(nb::module_& module, TensorClass& tensor);
+void bind_indexing(TensorClass& tensor);
+void bind_exchange(nb::module_& module, TensorClass& tensor);
+
+}  // namespace tilewise::python

@@ -1,0 +1,34 @@
+// Threads, backends and memory.
+
+#include "bindings/ops.hpp"
+
+namespace tilewise::python {
+namespace {
+
+struct OpenScope {
+  explicit OpenScope(std::string_view name) : scope(std::in_place, name) {}
+  std::optional<BackendScope> scope;
+};
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  nb::class_<OpenScope>(module, "_BackendScope")
+      .def(nb::init<std::string_view>(), "name"_a)
+      .def("close", [](OpenScope& open) { open.scope.reset(); });
+  module.def("backends", &backends, "The names of the backends that are usable here.");
+  module.def(
+      "active_backend", [] { return active_backend().name(); },
+      "The name of the backend that this thread's ops run on.");
+  module.def("get_num_threads", &get_num_threads, "The threads that one op may use.");
+  module.def("set_num_threads", &set_num_threads, "count"_a,
+             "Sets the threads that one op may use. Results do not depend on it.");
+  module.def("instruction_sets", &instruction_sets,
+             "The instruction sets that the cpu backend can use here, best first.");
+  module.def("set_instruction_set", &set_instruction_set, "name"_a,
+             "Makes the cpu backend use one of `instruction_sets()`. No op may be running.");
+  module.def("empty_cache", &empty_cache,
+             "Gives the freed buffers that are kept for reuse back to the operating system.");
+}
+
+}  // namespace tilewise::python

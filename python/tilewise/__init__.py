@@ -1,0 +1,26 @@
+"""Tensors of any rank, row-major or in 32x32 tiles, at the speed of memory."""
+
+from . import _pickling
+from ._arrays import asarray as asarray
+from ._arrays import from_dlpack as from_dlpack
+from ._arrays import tensor as tensor
+from ._native import *  # noqa: F403
+from ._native import DType
+from ._native import __version__ as __version__
+from ._scopes import backend as backend
+
+float32 = DType.float32
+float64 = DType.float64
+float16 = DType.float16
+bfloat16 = DType.bfloat16
+int8 = DType.int8
+int16 = DType.int16
+int32 = DType.int32
+int64 = DType.int64
+uint8 = DType.uint8
+uint16 = DType.uint16
+uint32 = DType.uint32
+uint64 = DType.uint64
+bool = DType.bool_
+
+_pickling.register()

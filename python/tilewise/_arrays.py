@@ -1,0 +1,95 @@
+"""Tensors from other libraries' arrays and from Python values."""
+
+from typing import Any
+
+import numpy as np
+
+from ._native import Device, DType, Layout, Tensor, _borrow
+
+_NUMBERS = (bool, int, float)
+_NESTED = (list, tuple, range)
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """A tensor on the memory of any object that exports DLPack, without a copy."""
+    if isinstance(source, Tensor):
+        return source
+    if isinstance(source, np.ndarray):
+        return _from_numpy(source)
+    if hasattr(source, "resolve_neg"):
+        # PyTorch refuses to export a tensor that tracks gradients, and drops a pending negation.
+        source = source.detach().resolve_neg()
+    return _borrow(source)
+
+
+def asarray(
+    obj: Any,
+    dtype: DType | None = None,
+    layout: Layout | None = None,
+    device: Device | str | None = None,
+) -> Tensor:
+    """A tensor from a NumPy array, a torch tensor, any DLPack object, nested lists or a number.
+
+    It borrows the memory where nothing has to be converted. Python floats become float32 and
+    Python integers int64, unless `dtype` says otherwise.
+    """
+    if dtype is not None and not isinstance(dtype, DType):
+        raise TypeError(f"asarray: {dtype!r} is not a Tilewise dtype, such as tilewise.float32")
+    if hasattr(obj, "__dlpack__"):
+        source = from_dlpack(obj)
+    elif type(_first_leaf(obj)) in _NUMBERS:
+        source = _from_numpy(_read_numbers(obj, dtype))
+        if dtype is None and source.dtype is DType.float64:
+            dtype = DType.float32
+    else:
+        source = _from_numpy(np.asarray(obj))
+    return source.to(dtype=dtype, layout=layout, device=device)
+
+
+def tensor(
+    data: Any,
+    dtype: DType | None = None,
+    layout: Layout | None = None,
+    device: Device | str | None = None,
+) -> Tensor:
+    """`asarray`, but the result never shares memory with `data`."""
+    result = asarray(data, dtype, layout, device)
+    if isinstance(data, _NUMBERS + _NESTED) or result.data_ptr() != asarray(data).data_ptr():
+        return result
+    return result.clone()
+
+
+def _first_leaf(obj: Any) -> Any:
+    # The bound ends the search in a list that contains itself.
+    for _ in range(64):
+        if not isinstance(obj, _NESTED):
+            break
+        obj = obj[0] if obj else 0.0
+    return obj
+
+
+def _read_numbers(obj: Any, dtype: DType | None) -> np.ndarray[Any, Any]:
+    try:
+        if dtype is not None and dtype is not DType.bool_ and not dtype.is_floating_point:
+            return np.array(obj, dtype=dtype.name)
+        array = np.array(obj)
+        # NumPy holds integers beyond int64 as objects, or rounds them to floats.
+        if array.dtype == object or (array.dtype == float and np.any(array >= 2.0**63)):
+            leaves = np.array(obj, dtype=object).flat
+            if all(isinstance(leaf, _NUMBERS) for leaf in leaves.copy()):
+                whole = dtype is None and all(isinstance(leaf, int) for leaf in leaves)
+                return np.array(obj, dtype=np.uint64 if whole else float)
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"asarray: {error}") from None
+    return array
+
+
+def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
+    dtype = array.dtype
+    if dtype.kind not in "fiub" or dtype.itemsize > 8:
+        if dtype.name != "bfloat16":
+            raise TypeError(f"asarray: Tilewise has no dtype for NumPy's {dtype}")
+        return _from_numpy(array.view(np.uint16)).view(DType.bfloat16)
+    if not (dtype.isnative and array.flags.aligned):
+        array = array.astype(dtype.newbyteorder("="), order="C")
+    return _borrow(array)

@@ -1,0 +1,50 @@
+"""Pickles. Stored pickles name the `restore_*` functions, so their names and arguments are fixed.
+
+A tensor is stored as its logical values in row-major order, without padding.
+"""
+
+import copyreg
+from typing import Any
+
+from ._native import ROW_MAJOR, Device, DType, Layout, Tensor, Tile, frombuffer
+
+_Reduced = tuple[Any, tuple[Any, ...]]
+
+
+def restore_dtype(name: str) -> DType:
+    return DType[name]
+
+
+def restore_layout(height: int, width: int, transpose: bool) -> Layout:
+    return ROW_MAJOR if width == 1 else Tile(height, width, transpose)
+
+
+def restore_device(name: str) -> Device:
+    return Device(name)
+
+
+def restore_tensor(
+    values: bytes,
+    shape: tuple[int, ...],
+    dtype: DType,
+    layout: Layout,
+    pad_value: float,
+    padded_to_tile: bool,
+) -> Tensor:
+    borrowed = frombuffer(values, shape, dtype)
+    if padded_to_tile:
+        return borrowed.pad_to_tile(pad_value)
+    return borrowed.to(layout, pad_value=pad_value) if layout.is_tiled else borrowed.clone()
+
+
+def _reduce_tensor(x: Tensor) -> _Reduced:
+    values = x[...].to(ROW_MAJOR).tobytes()
+    facts = tuple(x.shape), x.dtype, x.layout, x.pad_value, x._padded_to_tile
+    return restore_tensor, (values, *facts)
+
+
+def register() -> None:
+    copyreg.pickle(DType, lambda dtype: (restore_dtype, (dtype.name,)))
+    copyreg.pickle(Layout, lambda it: (restore_layout, (it.height, it.width, it.transpose)))
+    copyreg.pickle(Device, lambda device: (restore_device, (str(device),)))
+    copyreg.pickle(Tensor, _reduce_tensor)

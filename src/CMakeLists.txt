@@ -1,0 +1,34 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(tilewise SHARED ${sources})
+add_library(tilewise::tilewise ALIAS tilewise)
+
+target_compile_features(tilewise PUBLIC cxx_std_20)
+target_include_directories(
+  tilewise
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tilewise PRIVATE hwy::hwy TBB::tbb fmt::fmt)
+set_target_properties(tilewise PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+if(NOT SKBUILD)
+  set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()
+
+# Without contraction, an expression rounds alike on every instruction set. Without errno and
+# traps, the compiler may vectorise square roots and selects.
+target_compile_options(tilewise PRIVATE ${TILEWISE_WARNINGS} -ffp-contract=off -fno-math-errno
+                                        -fno-trapping-math -fno-semantic-interposition)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_link_options(tilewise PRIVATE LINKER:-Bsymbolic-functions)
+endif()
+
+# The kernels hold vectors in arrays, which needs a fixed vector width: no SVE, and on x86 a
+# baseline with shuffles.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(tilewise PRIVATE -mssse3)
+  target_compile_definitions(tilewise PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_SSSE3|HWY_AVX2|HWY_AVX3))")
+else()
+  target_compile_definitions(
+    tilewise PRIVATE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()

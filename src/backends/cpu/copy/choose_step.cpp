@@ -1,0 +1,167 @@
+#include "backends/cpu/copy/choose_step.hpp"
+
+#include "core/arithmetic.hpp"
+
+#include <bit>
+#include <cstdlib>
+#include <optional>
+
+namespace tilewise::cpu {
+namespace {
+
+/// The loops of a box that no kernel has claimed yet, innermost first, and where they start.
+struct Nest {
+  SmallVector<Loop, 12> loops;
+  Start start;
+
+  std::optional<Loop> take(int64_t Loop::* side, int64_t stride) {
+    const Loop* const found = std::ranges::find(loops, stride, side);
+    if (found == loops.end()) return std::nullopt;
+    const Loop loop = *found;
+    loops.erase_at(found - loops.begin());
+    return loop;
+  }
+
+  /// Turns round a loop that reads backwards, element by element, and takes it.
+  std::optional<Loop> take_reversed(int64_t width) {
+    const std::optional<Loop> loop = take(&Loop::src, -width);
+    if (!loop) return std::nullopt;
+    start.dst += (loop->count - 1) * loop->dst;
+    start.src += (loop->count - 1) * loop->src;
+    return Loop{.count = loop->count, .dst = -loop->dst, .src = width};
+  }
+};
+
+/// Extends a table of offsets by an outer loop.
+void repeat_rows(std::vector<int64_t>& rows, int64_t count, int64_t stride) {
+  const int64_t size = std::ssize(rows);
+  rows.resize(size * count);
+  for (int64_t i = size; i < size * count; ++i) rows[i] = rows[i - size] + stride;
+}
+
+std::vector<int64_t> rows_of(int64_t count, int64_t stride) {
+  std::vector<int64_t> rows{0};
+  repeat_rows(rows, count, stride);
+  return rows;
+}
+
+/// Hands the loops that are left to the step: one for the kernel to count, the rest as a table.
+Step finish(Step step, Nest nest) {
+  if (!nest.loops.empty()) {
+    // A loop of a few turns would spend more on starting than on moving.
+    const Loop* const inner = std::ranges::max_element(
+        nest.loops, {}, [&](const Loop& loop) { return std::min<int64_t>(loop.count, 8); });
+    const bool long_units = step.length > 2 * cache_line || !step.src_rows.empty();
+    const std::size_t chosen = long_units ? 0 : inner - nest.loops.begin();
+    step.inner = nest.loops[chosen];
+    nest.loops.erase_at(chosen);
+  }
+  step.starts = {nest.start};
+  for (const Loop& loop : nest.loops) {
+    const int64_t size = std::ssize(step.starts);
+    step.starts.resize(size * loop.count);
+    for (int64_t i = size; i < size * loop.count; ++i) {
+      const Start earlier = step.starts[i - size];
+      step.starts[i] = {.dst = earlier.dst + loop.dst, .src = earlier.src + loop.src};
+    }
+  }
+  return step;
+}
+
+/// `across` is contiguous in the source, and `down` in the destination. Loops that continue either
+/// are joined to it, so that short dims still fill whole vectors.
+Step transpose_step(Nest nest, int width, const Loop& across, const Loop& down) {
+  Step step;
+  step.dst_rows = rows_of(across.count, across.dst);
+  step.src_rows = rows_of(down.count, down.src);
+  const auto extend = [&](std::vector<int64_t>& rows, int64_t Loop::* along,
+                          int64_t Loop::* other) {
+    const int64_t bytes = std::ssize(rows) * width;
+    if (bytes % cache_line == 0 || bytes > 8 * cache_line) return false;
+    const std::optional<Loop> loop = nest.take(along, bytes);
+    if (loop) repeat_rows(rows, loop->count, (*loop).*other);
+    return loop.has_value();
+  };
+  const auto widen = [&] { return extend(step.dst_rows, &Loop::src, &Loop::dst); };
+  const auto deepen = [&] { return extend(step.src_rows, &Loop::dst, &Loop::src); };
+  while (step.dst_rows.size() < step.src_rows.size() ? widen() || deepen() : deepen() || widen()) {
+  }
+  step.kernel = transpose_kernel(width, std::min(ssize(step.dst_rows), ssize(step.src_rows)));
+  return finish(std::move(step), nest);
+}
+
+/// A step that rearranges elements of `width` bytes in registers, if the strides allow one.
+std::optional<Step> shuffle_step(Nest nest, int width) {
+  const std::optional<Loop> down = nest.take(&Loop::dst, width);
+  if (!down) return std::nullopt;
+  Step step;
+  step.length = down->count;
+  if (down->src % width == 0) step.kernel = gather_kernel(width, down->count, down->src / width);
+  if (step.kernel != nullptr && down->src <= 0) return finish(std::move(step), nest);
+
+  std::optional<Loop> across = nest.take(&Loop::src, width);
+  if (!across) across = nest.take_reversed(width);
+  if (!across) {
+    if (step.kernel == nullptr) return std::nullopt;
+    return finish(std::move(step), nest);
+  }
+  if (across->dst == down->count * width) {
+    if (const Kernel zip = zip_kernel(width, across->count, down->count)) {
+      step.kernel = zip;
+      step.length = across->count;
+      step.src_rows = rows_of(down->count, down->src);
+      return finish(std::move(step), nest);
+    }
+  }
+  if (down->src == across->count * width) {
+    if (const Kernel unzip = unzip_kernel(width, down->count, across->count)) {
+      step.kernel = unzip;
+      step.dst_rows = rows_of(across->count, across->dst);
+      return finish(std::move(step), nest);
+    }
+  }
+  return transpose_step(nest, width, *across, *down);
+}
+
+}  // namespace
+
+int64_t run_length(const JointViews& box) {
+  const bool contiguous = std::ranges::all_of(
+      box, [](const View& view) { return view.rank() > 0 && view.axes.back().stride() == 1; });
+  return contiguous ? box[0].axes.back().extent : 1;
+}
+
+Step choose_step(const JointViews& box, DType to, DType from, Stores stores) {
+  const View& dst = box[0];
+  const View& src = box[1];
+  const int64_t run = run_length(box);
+  Nest nest{.loops = {},
+            .start = {.dst = dst.base * itemsize(to), .src = src.base * itemsize(from)}};
+  for (int dim = dst.rank() - (run > 1 ? 2 : 1); dim >= 0; --dim) {
+    nest.loops.push_back({.count = dst.axes[dim].extent,
+                          .dst = dst.axes[dim].stride() * itemsize(to),
+                          .src = src.axes[dim].stride() * itemsize(from)});
+  }
+
+  Step step;
+  if (to != from) {
+    step.length = run;
+    step.kernel = fused_cast_kernel(to, from, run);
+    if (step.kernel == nullptr) step.kernel = converter_kernel();
+    step.convert = converter(to, from);
+    return finish(std::move(step), nest);
+  }
+  // A run of up to 8 bytes moves as one wider element.
+  const int64_t bytes = run * itemsize(to);
+  if (bytes <= 8 && std::has_single_bit(static_cast<uint64_t>(bytes))) {
+    if (std::optional<Step> shuffle = shuffle_step(nest, static_cast<int>(bytes))) {
+      return *std::move(shuffle);
+    }
+  }
+  step.length = bytes;
+  const bool streams = stores == Stores::streaming && bytes >= cache_line;
+  step.kernel = streams ? streaming_kernel() : run_kernel(bytes);
+  return finish(std::move(step), nest);
+}
+
+}  // namespace tilewise::cpu

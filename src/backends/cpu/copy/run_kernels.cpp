@@ -1,0 +1,128 @@
+// Kernels for runs: bytes that are contiguous on both sides.
+
+#include "core/arithmetic.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/copy/run_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/copy/units-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int vector_bytes = max_lanes<std::uint8_t>;
+
+template <int Bytes>
+HWY_INLINE void move(std::byte* to, const std::byte* from) {
+  constexpr int part = std::min(Bytes, vector_bytes);
+  const hn::CappedTag<std::uint8_t, part> d;
+  for (int i = 0; i < Bytes; i += part) {
+    if constexpr (Bytes < 16) {
+      std::memcpy(to, from, Bytes);
+    } else {
+      store_vector(d, to + i, load_vector(d, from + i));
+    }
+  }
+}
+
+/// Moves from `Bytes` to `2 * Bytes` bytes as two blocks that may overlap.
+template <int Bytes>
+HWY_INLINE void move_ends(std::byte* to, const std::byte* from, int64_t length) {
+  move<Bytes>(to, from);
+  move<Bytes>(to + length - Bytes, from + length - Bytes);
+}
+
+/// Moves less than `2 * Bytes` bytes.
+template <int Bytes = cache_line / 2>
+HWY_INLINE void move_short(std::byte* to, const std::byte* from, int64_t length) {
+  if (length >= Bytes) {
+    move_ends<Bytes>(to, from, length);
+  } else if constexpr (Bytes > 1) {
+    move_short<Bytes / 2>(to, from, length);
+  }
+}
+
+int64_t bytes_to_next_line(const std::byte* address) {
+  return static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(address) % cache_line);
+}
+
+template <int Bytes>
+struct ExactRun {
+  explicit ExactRun(const Step& /*step*/) {}
+  HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
+    move<Bytes>(to, from);
+  }
+};
+
+template <int Bytes>
+struct ShortRun : Sized {
+  using Sized::Sized;
+  HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
+    move_ends<Bytes>(to, from, length);
+  }
+};
+
+struct LongRun : Sized {
+  using Sized::Sized;
+  HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
+    const int64_t last = length - cache_line;
+    int64_t i = bytes_to_next_line(to);
+    if (i > 0) move<cache_line>(to, from);
+    for (; i < last; i += cache_line) move<cache_line>(to + i, from + i);
+    move<cache_line>(to + last, from + last);
+  }
+};
+
+/// Only whole lines are streamed: a partial streaming store costs a trip to memory and back.
+struct StreamedRun : Sized {
+  using Sized::Sized;
+  HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& ahead) const {
+    const hn::ScalableTag<std::uint8_t> d;
+    int64_t i = std::min(length, bytes_to_next_line(to));
+    if (i > 0) move_short(to, from, i);
+    for (; i + cache_line <= length; i += cache_line) {
+      ahead.fetch(1);
+      for (int64_t part = i; part < i + cache_line; part += vector_bytes) {
+        hn::Stream(load_vector(d, from + part), d, reinterpret_cast<std::uint8_t*>(to + part));
+      }
+    }
+    if (i < length) move_short(to + i, from + i, length - i);
+  }
+};
+
+template <int Bytes = 2 * cache_line>
+Kernel select_up_to(int64_t bytes) {
+  if constexpr (Bytes > 1) {
+    if (bytes <= Bytes / 2) return select_up_to<Bytes / 2>(bytes);
+    if (bytes < Bytes) return for_each_unit<ShortRun<Bytes / 2>>;
+  }
+  return for_each_unit<ExactRun<Bytes>>;
+}
+
+}  // namespace
+
+Kernel select_run(int64_t bytes) {
+  return bytes > 2 * cache_line ? for_each_unit<LongRun> : select_up_to(bytes);
+}
+
+Kernel select_streaming() { return for_each_unit<StreamedRun>; }
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+#include <hwy/cache_control.h>
+
+namespace tilewise::cpu {
+
+HWY_EXPORT(select_run);
+HWY_EXPORT(select_streaming);
+
+Kernel run_kernel(int64_t bytes) { return HWY_DYNAMIC_DISPATCH(select_run)(bytes); }
+Kernel streaming_kernel() { return HWY_DYNAMIC_DISPATCH(select_streaming)(); }
+void finish_streaming() { hwy::FlushStream(); }
+
+}  // namespace tilewise::cpu
+#endif

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+namespace tilewise {
+
+/// Uninitialised memory aligned to a cache line. Throws `MemoryError`.
+std::byte* allocate(std::size_t bytes);
+
+/// `bytes` is the size that was asked of `allocate`.
+void deallocate(std::byte* data, std::size_t bytes) noexcept;
+
+}  // namespace tilewise

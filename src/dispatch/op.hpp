@@ -1,0 +1,57 @@
+#pragma once
+
+// The one entry point that every op's call goes through.
+
+#include <tilewise/backend.hpp>
+
+#include <type_traits>
+
+namespace tilewise {
+
+/// Enters an op in the registry that `Backend::override_op` searches, and returns its id.
+std::size_t register_op(std::string_view name, const std::type_info& override_type);
+
+[[noreturn]] void fail_unimplemented(std::string_view op, const Backend& backend);
+
+template <class Signature>
+class Op;
+
+/// An op's name and its default. The public function checks its arguments, then calls this. Define
+/// it at namespace scope, as a `const`.
+template <class Result, class... Args>
+class Op<Result(Args...)> {
+  using Answer = std::conditional_t<std::is_void_v<Result>, bool, std::optional<Result>>;
+  using Override = std::function<Answer(Args...)>;
+
+ public:
+  /// A primitive has no default.
+  explicit Op(std::string_view name, Result (*by_default)(Args...) = nullptr)
+      : name_(name), default_(by_default), id_(register_op(name, typeid(Override))) {}
+
+  Result operator()(Args... args) const {
+    const Backend& active = active_backend();
+    for (const Backend* backend = &active; backend != nullptr; backend = backend->fallback()) {
+      const auto* const kernel = static_cast<const Override*>(backend->find(id_));
+      if (kernel == nullptr) continue;
+      if (Answer answer = (*kernel)(args...)) {
+        if constexpr (std::is_void_v<Result>) {
+          return;
+        } else {
+          return *std::move(answer);
+        }
+      }
+    }
+    if (default_ == nullptr) fail_unimplemented(name_, active);
+    return default_(args...);
+  }
+
+ private:
+  std::string_view name_;
+  Result (*default_)(Args...);
+  std::size_t id_;
+};
+
+template <class Result, class... Args>
+Op(std::string_view, Result (*)(Args...)) -> Op<Result(Args...)>;
+
+}  // namespace tilewise

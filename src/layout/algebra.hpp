@@ -1,0 +1,43 @@
+#pragma once
+
+// Operations on views. They know no storage and check no argument.
+
+#include <tilewise/layout.hpp>
+#include <tilewise/view.hpp>
+
+#include <optional>
+
+namespace tilewise {
+
+/// Rewrites an axis with the fewest digits and the smallest origin, so that equal maps compare
+/// equal and most axes become plain. Returns what must be added to the view's base.
+int64_t normalize(Axis& axis);
+
+/// The view of a new tensor with these extents.
+View dense_view(const Ints& extents, Layout layout = Layout::row_major());
+
+/// The view of every element of `padded`, in `layout`.
+View dense_view(const PaddedShape& padded, Layout layout);
+
+/// The corner at the origin with these extents. Leading axes beyond them are dropped.
+View corner(View view, const Ints& extents);
+
+/// `view` repeated to `extents` by NumPy's rule, if it fits.
+std::optional<View> broadcast_view(const View& view, const Ints& extents);
+
+/// The same elements in row-major order with other extents, if digits split and merge exactly.
+/// Only a `tiled` view may get axes of several digits.
+std::optional<View> reshape_view(const View& view, const Ints& extents, bool tiled);
+
+/// The lowest and the highest element offset of a view that is not empty.
+struct Reach {
+  int64_t lowest;
+  int64_t highest;
+};
+Reach reach(const View& view);
+
+/// Whether two indices may address one element. It errs towards true, but only for strides that no
+/// slicing, permuting or reshaping of a dense tensor gives.
+bool overlaps_itself(const View& view);
+
+}  // namespace tilewise

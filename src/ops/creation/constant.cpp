@@ -1,0 +1,38 @@
+#include <tilewise/ops/creation.hpp>
+
+#include "ops/creation/defaults.hpp"
+#include "ops/support.hpp"
+
+namespace tilewise {
+
+Tensor empty(const Shape& shape, const Options& options) {
+  return new_tensor("empty", shape.sizes(), options.dtype.value_or(float32),
+                    options.layout.value_or(Layout::row_major()));
+}
+
+Tensor full(const Shape& shape, const Scalar& fill_value, const Options& options) {
+  const DType dtype = options.dtype.value_or(fill_value.default_dtype());
+  encode("full", fill_value, dtype);
+  return empty(shape, with_dtype(options, dtype)).fill_(fill_value);
+}
+
+Tensor zeros(const Shape& shape, const Options& options) { return full(shape, 0.0, options); }
+Tensor ones(const Shape& shape, const Options& options) { return full(shape, 1.0, options); }
+
+Tensor empty_like(const Tensor& input, const Options& options) {
+  return empty(input.shape(), like(input, options));
+}
+
+Tensor full_like(const Tensor& input, const Scalar& fill_value, const Options& options) {
+  return full(input.shape(), fill_value, like(input, options));
+}
+
+Tensor zeros_like(const Tensor& input, const Options& options) {
+  return full_like(input, 0, options);
+}
+
+Tensor ones_like(const Tensor& input, const Options& options) {
+  return full_like(input, 1, options);
+}
+
+}  // namespace tilewise

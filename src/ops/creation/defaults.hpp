@@ -1,0 +1,18 @@
+#pragma once
+
+#include <tilewise/tensor.hpp>
+
+namespace tilewise {
+
+inline Options with_dtype(Options options, DType dtype) {
+  options.dtype = dtype;
+  return options;
+}
+
+/// `options`, with whatever they leave open taken from `tensor`.
+inline Options like(const Tensor& tensor, const Options& options) {
+  return {options.dtype.value_or(tensor.dtype()), options.layout.value_or(tensor.layout()),
+          options.device.value_or(tensor.device())};
+}
+
+}  // namespace tilewise

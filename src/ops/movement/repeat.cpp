@@ -1,0 +1,125 @@
+#include <tilewise/ops/movement.hpp>
+
+#include "layout/pieces.hpp"
+#include "ops/support.hpp"
+
+namespace tilewise {
+namespace {
+
+enum class Repeated : std::uint8_t { whole, each_index };
+
+/// Splits each dim of `dst` below `dims` in two, a part that follows `src` and a part over which
+/// `src` is broadcast, and adds the transfers.
+void add_repeats(TransferBatch& batch, const Operand& dst, const Operand& src, int dims,
+                 Repeated repeated) {
+  if (dims == 0) {
+    batch.add(dst, src);
+    return;
+  }
+  const int dim = dims - 1;
+  const int64_t extent = src.view.axes[dim].extent;
+  const int64_t times = dst.view.axes[dim].extent / extent;
+  const bool whole = repeated == Repeated::whole;
+  for_each_split_piece(
+      dst.view, dim, whole ? extent : times, [&](const View& piece, int64_t first, int64_t step) {
+        const int64_t outer = piece.axes[dim].extent;
+        Operand source = src;
+        if (whole) {
+          source.view.axes.insert_at(dim, Axis::plain(outer, 0));
+        } else {
+          source.view.slice(dim, first, outer, step);
+          source.view.axes.insert_at(dim + 1, Axis::plain(times, 0));
+        }
+        add_repeats(batch, {*dst.storage, dst.dtype, piece}, source, dim, repeated);
+      });
+}
+
+/// `repeats` has an entry for each dim of the result.
+Tensor repeat_as(std::string_view op, const Tensor& input, const Ints& repeats, Repeated repeated) {
+  Operand source(input);
+  while (source.view.axes.size() < repeats.size()) source.view.axes.insert_at(0, Axis{});
+  Ints sizes = source.view.extents();
+  for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
+    sizes[dim] = checked_mul(op, sizes[dim], repeats[dim]);
+  }
+  Tensor output = new_like(op, input, sizes);
+  if (output.numel() == 0) return output;
+  TransferBatch batch;
+  add_repeats(batch, output, source, output.ndim(), repeated);
+  batch.flush();
+  return output;
+}
+
+const Op repeat_op(
+    "repeat", +[](const Tensor& input, const Ints& repeats) {
+      return repeat_as("repeat", input, repeats, Repeated::whole);
+    });
+
+const Op interleave_op(
+    "repeat_interleave", +[](const Tensor& input, int64_t times, int64_t dim) {
+      Ints repeats(input.ndim(), 1);
+      repeats[dim] = times;
+      return repeat_as("repeat_interleave", input, repeats, Repeated::each_index);
+    });
+
+const Op interleave_each_op(
+    "repeat_interleave_each", +[](const Tensor& input, const Tensor& repeats, int64_t dim) {
+      const auto axis = static_cast<int>(dim);
+      const std::vector<int64_t> counts = repeats.to_vector<int64_t>();
+      Ints sizes = input.shape().sizes();
+      sizes[dim] = 0;
+      for (const int64_t count : counts) {
+        if (count < 0) fail("repeat_interleave", "the count {} is negative", count);
+        sizes[dim] = checked_add("repeat_interleave", sizes[dim], count);
+      }
+      Tensor output = new_like("repeat_interleave", input, sizes);
+      TransferBatch batch;
+      for (int64_t index = 0, start = 0; index < std::ssize(counts); start += counts[index++]) {
+        Operand place(output);
+        Operand source(input);
+        place.view.slice(axis, start, counts[index]);
+        source.view.slice(axis, index, counts[index], 0);
+        batch.add(place, source);
+      }
+      batch.flush();
+      return output;
+    });
+
+}  // namespace
+
+Tensor repeat(const Tensor& input, const Ints& repeats) {
+  if (std::ssize(repeats) < input.ndim()) {
+    fail("repeat", "counts {} are fewer than the dims of shape {}", text(repeats),
+         text(input.shape()));
+  }
+  if (std::ranges::any_of(repeats, [](int64_t count) { return count < 0; })) {
+    fail("repeat", "counts {} include a negative one", text(repeats));
+  }
+  return repeat_op(input, repeats);
+}
+
+Tensor repeat_interleave(const Tensor& input, int64_t repeats, std::optional<int64_t> dim) {
+  if (repeats < 0) fail("repeat_interleave", "the count {} is negative", repeats);
+  if (!dim) return interleave_op(flatten(input), repeats, 0);
+  return interleave_op(input, repeats,
+                       resolve_existing_dim("repeat_interleave", input.shape(), *dim));
+}
+
+Tensor repeat_interleave(const Tensor& input, const Tensor& repeats, std::optional<int64_t> dim) {
+  constexpr std::string_view op = "repeat_interleave";
+  if (!is_integer(repeats.dtype())) {
+    fail<TypeError>(op, "the counts must be integers, not {}", name(repeats.dtype()));
+  }
+  if (repeats.ndim() <= 1 && repeats.numel() == 1) {
+    return repeat_interleave(input, repeats.item().as<int64_t>(), dim);
+  }
+  if (!dim) return repeat_interleave(flatten(input), repeats, 0);
+  const int axis = resolve_existing_dim(op, input.shape(), *dim);
+  if (repeats.ndim() != 1 || repeats.numel() != input.shape()[axis]) {
+    fail(op, "counts of shape {} must have one entry, or one for each index of dim {} of shape {}",
+         text(repeats.shape()), *dim, text(input.shape()));
+  }
+  return interleave_each_op(input, repeats, axis);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,101 @@
+#include "ops/support.hpp"
+
+namespace tilewise {
+
+View dense_view(const Ints& sizes, Layout layout, const Padding& padding) {
+  if (!padding.to_tile) return dense_view(sizes, layout);
+  return corner(dense_view(Layout::tile().pad(sizes), layout), sizes);
+}
+
+Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+                  const Padding& padding) {
+  int64_t elements = checked_volume(op, sizes);
+  const bool padded = layout.is_tiled() || padding.to_tile;
+  const bool nonzero_padding = encode(op, padding.value, dtype) != Element{} && padded;
+  if (padded) elements = (padding.to_tile ? Layout::tile() : layout).pad(sizes).volume();
+  auto storage = std::make_shared<Storage>(checked_mul(op, elements, itemsize(dtype)));
+  Tensor tensor(std::move(storage), dtype, layout, dense_view(sizes, layout, padding),
+                padded ? padding : Padding{});
+  // Zeros are left to `to_bytes`, so that a tensor that is mostly padding costs only its elements.
+  if (nonzero_padding) write_padding(tensor);
+  return tensor;
+}
+
+void write_padding(const Tensor& dense) {
+  const PaddedShape padded = dense.padded_shape();
+  if (padded.volume() == dense.numel()) return;
+  Ints extents = dense.shape().sizes();
+  while (extents.size() < padded.sizes().size()) extents.insert_at(0, 1);
+  const Constant value("pad_value", dense.padding().value, dense.dtype());
+  TransferBatch batch;
+  fill_around(batch, {dense, dense_view(padded, dense.layout())}, Ints(extents.size(), 0), extents,
+              value);
+  batch.flush();
+}
+
+void require_writable(std::string_view op, const Tensor& tensor) {
+  if (tensor.storage()->access() == Access::read_only) {
+    fail(op, "the tensor of shape {} is on memory that was borrowed read-only; clone it first",
+         text(tensor.shape()));
+  }
+  if (overlaps_itself(tensor.view())) {
+    fail(op,
+         "elements of the tensor of shape {} share memory, as in a broadcast or expanded view; "
+         "clone it first",
+         text(tensor.shape()));
+  }
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  if (a.numel() == 0 || b.numel() == 0) return false;
+  using Range = std::pair<const std::byte*, const std::byte*>;
+  const auto meet = [](const Range& x, const Range& y) {
+    return std::less()(x.first, y.second) && std::less()(y.first, x.second);
+  };
+  // Addresses are compared, not storages: two storages may borrow the same memory.
+  const auto whole = [](const Tensor& tensor) {
+    return Range(tensor.storage()->data(), tensor.storage()->data() + tensor.storage()->size());
+  };
+  const auto spanned = [](const Tensor& tensor) {
+    const auto [lowest, highest] = reach(tensor.view());
+    const int64_t size = itemsize(tensor.dtype());
+    return Range(tensor.storage()->data() + lowest * size,
+                 tensor.storage()->data() + (highest + 1) * size);
+  };
+  return meet(whole(a), whole(b)) && meet(spanned(a), spanned(b));
+}
+
+Operand Constant::like(View view) const {
+  view.base = 0;
+  for (Axis& axis : view.axes) axis = Axis::plain(axis.extent, 0);
+  return {storage_, dtype_, view};
+}
+
+void TransferBatch::add(const Operand& dst, const Operand& src) {
+  constexpr std::size_t capacity = 64;
+  if (dst.view.volume() == 0) return;
+  if (transfers_.size() == capacity) flush();
+  transfers_.reserve(capacity);
+  transfers_.push_back({.dst = dst, .src = src});
+}
+
+void TransferBatch::flush() {
+  if (!transfers_.empty()) primitives::copy(transfers_);
+  transfers_.clear();
+}
+
+void fill_around(TransferBatch& batch, Operand outer, const Ints& start, const Ints& extents,
+                 const Constant& value) {
+  for (int dim = 0; dim < outer.view.rank(); ++dim) {
+    const int64_t end = start[dim] + extents[dim];
+    for (const auto& [first, count] :
+         {std::pair(int64_t{0}, start[dim]), std::pair(end, outer.view.axes[dim].extent - end)}) {
+      Operand strip = outer;
+      strip.view.slice(dim, first, count);
+      batch.add(strip, value.like(strip.view));
+    }
+    outer.view.slice(dim, start[dim], extents[dim]);
+  }
+}
+
+}  // namespace tilewise

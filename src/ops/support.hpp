@@ -1,0 +1,73 @@
+#pragma once
+
+// What the ops share: making outputs, checking writes, and handing views to the copy primitive.
+
+#include <tilewise/primitives.hpp>
+
+#include "core/check.hpp"
+#include "core/element.hpp"
+#include "dispatch/op.hpp"
+#include "layout/algebra.hpp"
+
+namespace tilewise {
+
+using primitives::Operand;
+
+/// A dense tensor that is not initialised, but for padding other than 0.
+Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+                  const Padding& padding = {});
+
+/// `new_tensor` with the dtype and layout of `like`.
+inline Tensor new_like(std::string_view op, const Tensor& like, const Ints& sizes) {
+  return new_tensor(op, sizes, like.dtype(), like.layout());
+}
+
+/// Writes a dense tensor's pad value into its memory.
+void write_padding(const Tensor& dense);
+
+/// The view of a dense tensor's elements, which may lie within a larger padded shape.
+View dense_view(const Ints& sizes, Layout layout, const Padding& padding);
+
+void require_writable(std::string_view op, const Tensor& tensor);
+
+/// Whether the ranges of memory that the two span meet.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+inline void transfer(const Operand& dst, const Operand& src) {
+  const primitives::Transfer one{.dst = dst, .src = src};
+  primitives::copy({&one, 1});
+}
+
+/// One value, to be copied from.
+class Constant {
+ public:
+  Constant(std::string_view op, const Scalar& value, DType dtype)
+      : element_(encode(op, value, dtype)),
+        dtype_(dtype),
+        storage_(&element_, sizeof(element_), Access::read_only, nullptr) {}
+
+  /// The value, repeated to the extents of `view`.
+  Operand like(View view) const;
+
+ private:
+  Element element_;
+  DType dtype_;
+  Storage storage_;
+};
+
+/// Collects independent transfers, so that they share threads and cache lines, in bounded memory.
+class TransferBatch {
+ public:
+  void add(const Operand& dst, const Operand& src);
+  /// Runs what has been added.
+  void flush();
+
+ private:
+  std::vector<primitives::Transfer> transfers_;
+};
+
+/// Adds the transfers that fill all of `outer` but the box of `extents` at `start`.
+void fill_around(TransferBatch& batch, Operand outer, const Ints& start, const Ints& extents,
+                 const Constant& value);
+
+}  // namespace tilewise

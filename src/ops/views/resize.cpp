@@ -1,0 +1,73 @@
+// Views that add, drop, split, merge or repeat dims.
+
+#include <tilewise/ops/views.hpp>
+
+#include "ops/support.hpp"
+
+namespace tilewise {
+namespace {
+
+const Op view_op(
+    "view", +[](const Tensor& input, const Ints& shape) {
+      const std::optional<View> view = reshape_view(input.view(), shape, input.layout().is_tiled());
+      if (!view) {
+        fail("view",
+             "the memory of this {} tensor of shape {} cannot be addressed as {}; use reshape",
+             text(input.layout()), text(input.shape()), text(shape));
+      }
+      return input.with_view(*view);
+    });
+
+const Op expand_op(
+    "expand", +[](const Tensor& input, const Ints& size) {
+      return input.with_view(broadcast_view(input.view(), size).value_or(View{}));
+    });
+
+}  // namespace
+
+Tensor view(const Tensor& input, const Ints& shape) {
+  return view_op(input, resolve_sizes("view", shape, input.numel()));
+}
+
+Tensor view(const Tensor& input, DType dtype) {
+  if (itemsize(dtype) != itemsize(input.dtype())) {
+    fail<TypeError>("view", "{} and {} have elements of different sizes", name(input.dtype()),
+                    name(dtype));
+  }
+  return {input.storage(), dtype, input.layout(), input.view()};
+}
+
+Tensor squeeze(const Tensor& input, const std::optional<Ints>& dim) {
+  const DimSet chosen = dim ? dim_set(resolve_dims("squeeze", input.shape(), *dim)) : ~DimSet();
+  Ints sizes;
+  for (int i = 0; i < input.ndim(); ++i) {
+    if (!chosen[i] || input.shape()[i] != 1) sizes.push_back(input.shape()[i]);
+  }
+  return view_op(input, sizes);
+}
+
+Tensor unsqueeze(const Tensor& input, int64_t dim) {
+  Ints sizes = input.shape().sizes();
+  sizes.insert_at(resolve_new_dim("unsqueeze", input.shape(), dim), 1);
+  return view_op(input, sizes);
+}
+
+Tensor expand(const Tensor& input, const Ints& size) {
+  const int64_t added = std::ssize(size) - input.ndim();
+  if (added < 0) {
+    fail("expand", "sizes {} have fewer dims than shape {}", text(size), text(input.shape()));
+  }
+  Ints sizes = size;
+  for (int dim = 0; dim < input.ndim(); ++dim) {
+    int64_t& wanted = sizes[dim + added];
+    if (wanted == -1) wanted = input.shape()[dim];
+    if (wanted != input.shape()[dim] && input.shape()[dim] != 1) {
+      fail("expand", "only dims of size 1 can grow, but dim {} of shape {} would become {}", dim,
+           text(input.shape()), wanted);
+    }
+  }
+  checked_mul("expand", checked_volume("expand", sizes), itemsize(input.dtype()));
+  return expand_op(input, sizes);
+}
+
+}  // namespace tilewise

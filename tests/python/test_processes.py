@@ -1,0 +1,94 @@
+"""Threads, forks and memory."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tilewise as tw
+from oracle import assert_same, cpu_only, make, random_bits
+
+
+def run_python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_calls_from_several_threads(backend):
+    def work(seed):
+        array = random_bits((300 + seed, 500), seed=seed)
+        with tw.backend(backend):
+            for _ in range(4):
+                assert_same(make(array).to(tw.TILE).T.contiguous(), array.T)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(12)))
+
+
+def test_a_backend_is_chosen_for_one_thread_and_one_block(backend):
+    with tw.backend("reference"), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(tw.active_backend).result() == "cpu"
+        assert tw.active_backend() == "reference"
+    assert tw.active_backend() == backend
+
+
+@cpu_only
+def test_forks_while_other_threads_work():
+    run_python("""
+import os, signal, threading, numpy as np, tilewise as tw
+array = np.arange(1_000_000, dtype=np.float64)
+def convert():
+    return np.array_equal(tw.asarray(array).float().numpy(), array)
+def churn():
+    while not stop:
+        convert()
+stop = False
+thread = threading.Thread(target=churn)
+assert convert()
+thread.start()
+codes = []
+for _ in range(30):
+    if (pid := os.fork()) == 0:
+        signal.alarm(20)
+        os._exit(0 if convert() else 1)
+    codes.append(os.waitpid(pid, 0)[1])
+stop = True
+assert codes == [0] * 30, codes
+""")
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    "move",
+    [
+        "x.T.contiguous()",
+        "x[3:, 5:].to(tw.bfloat16)",
+        "tw.cat([x[:, 1:], x[:, :9]], 1)",
+        "x.reshape(4001, -1)",
+    ],
+)
+def test_a_move_needs_only_its_output(move):
+    extra = run_python(f"""
+import tilewise as tw
+def peak():
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
+tw.set_num_threads(2)
+x = tw.ones(4000, 4001, layout=tw.TILE)
+before = peak()
+print(-{move}.nbytes + peak() - before)
+""")
+    assert int(extra) < 2 * 2**20
+
+
+@cpu_only
+def test_import_needs_only_numpy():
+    run_python("import sys, tilewise; assert not {'torch', 'ml_dtypes'} & set(sys.modules)")
+
+
+def test_freed_buffers_are_reused():
+    address = tw.empty(3_000_000).data_ptr()
+    assert tw.empty(3_000_000).data_ptr() == address
+    tw.empty_cache()
+    assert np.all(tw.ones(3_000_000).numpy() == 1)
