@@ -2,8 +2,10 @@
 
 import argparse
 import dataclasses
+import functools
 import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import tilewise as tw
@@ -12,7 +14,7 @@ from cases import BUILT_IN, Case, random_cases, read_cases
 from jobs import BUILDERS, fills_tiles, is_right
 from report import Result, print_header, print_row, print_summary
 from small_calls import report_small_calls
-from timing import copy_seconds, median_seconds
+from timing import compare, copy_sampler, sample
 
 LAYOUTS = {"ROW_MAJOR": tw.ROW_MAJOR, "TILE": tw.TILE}
 PEERS = ["pytorch", "numpy", "given"]
@@ -34,7 +36,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--thin-tiles", action="store_true", help="keep TILE cases with tiled dims under 32")
     add("--threads", type=int, default=tw.get_num_threads())
     add("--instruction-set", choices=tw.instruction_sets(), default=tw.instruction_sets()[0])
-    add("--budget", type=float, default=0.02, help="seconds of samples for each figure")
+    add("--budget", type=float, default=0.005, help="seconds for each turn")
+    add("--rounds", type=int, default=3, help="turns for each library")
     add("--json", type=Path, help="also write the times to this file")
     arguments = parser.parse_args()
     for file in arguments.files:
@@ -72,12 +75,13 @@ def measure(case: Case, dtype: str, layout: str, arguments: argparse.Namespace) 
     if not is_right(job):
         raise SystemExit(f"{case.op} {case} in {dtype} {layout}: the result is not PyTorch's")
     calls = {"ours": job.ours, "given": job.ours_into, "pytorch": job.pytorch, "numpy": job.numpy}
-    seconds = {
-        name: median_seconds(call, arguments.budget)
+    samplers: dict[str, Callable[[], float]] = {
+        name: functools.partial(sample, call, arguments.budget)
         for name, call in calls.items()
         if call is not None and name in ("ours", *arguments.peers)
     }
-    seconds["limit"] = copy_seconds(job.traffic, arguments.budget)
+    samplers["limit"] = copy_sampler(job.traffic, arguments.budget)
+    seconds = compare(samplers, arguments.rounds)
     return Result(case.op, str(case), dtype, "TILE" if converts else layout, job.traffic, seconds)
 
 

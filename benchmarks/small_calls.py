@@ -3,7 +3,7 @@
 import numpy as np
 import tilewise as tw
 import torch
-from timing import median_seconds
+from timing import sample
 
 # The statement for Tilewise and PyTorch, then for NumPy.
 CALLS = {
@@ -38,5 +38,5 @@ def report_small_calls(budget: float) -> None:
         for call in calls[:-1]:
             np.testing.assert_array_equal(np.asarray(call()), np.asarray(calls[-1]()))
         print(
-            f"{name:24}" + "".join(f"{median_seconds(call, budget) * 1e6:10.2f}" for call in calls)
+            f"{name:24}" + "".join(f"{sample(call, 10 * budget) * 1e6:10.2f}" for call in calls)
         )

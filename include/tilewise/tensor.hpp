@@ -52,6 +52,12 @@ class Tensor {
   Tensor(std::shared_ptr<Storage> storage, DType dtype, Layout layout, const View& view,
          const Padding& padding = {});
 
+  /// For a caller that has kept `view` within `storage`.
+  static Tensor unchecked(std::shared_ptr<Storage> storage, DType dtype, Layout layout,
+                          const View& view, const Padding& padding = {}) {
+    return Tensor(std::make_shared<const Data>(std::move(storage), dtype, layout, view, padding));
+  }
+
   const Shape& shape() const { return data_->shape; }
   PaddedShape padded_shape() const;
   int ndim() const { return shape().rank(); }

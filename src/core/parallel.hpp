@@ -11,7 +11,7 @@ void run_parallel(std::int64_t count, std::int64_t bytes, RangeBody body, const 
 }  // namespace detail
 
 /// Below this much memory traffic, waking a second thread costs more than it saves.
-inline constexpr std::int64_t parallel_bytes = 384 * 1024;
+inline constexpr std::int64_t parallel_bytes = std::int64_t{768} * 1024;
 
 /// Calls `body(begin, end)` on ranges that cover [0, count). `bytes` is the memory traffic of the
 /// whole job, or the traffic that would take as long, and decides how many threads share it.

@@ -122,33 +122,29 @@ int64_t normalize(Axis& axis) {
 }
 
 View dense_view(const Ints& extents, Layout layout) {
-  if (layout.is_tiled()) return corner(dense_view(layout.pad(extents), layout), extents);
-  View view;
-  view.axes.resize(extents.size());
-  int64_t stride = 1;
-  for (int dim = view.rank() - 1; dim >= 0; --dim) {
-    view.axes[dim] = Axis::plain(extents[dim], stride);
-    stride *= extents[dim];
-  }
-  return view;
+  if (!layout.is_tiled()) return dense_corner(extents, extents, layout);
+  return dense_corner(extents, layout.pad(extents).sizes(), layout);
 }
 
 View dense_view(const PaddedShape& padded, Layout layout) {
-  View view = dense_view(padded.sizes());
-  if (!layout.is_tiled()) return view;
-  int dim = view.rank() - 2;
-  for (Axis axis : tile_axes(layout, padded[-1])) {
-    axis.extent = padded[dim];
-    normalize(axis);
-    view.axes[dim++] = axis;
-  }
-  return view;
+  return dense_corner(padded.sizes(), padded.sizes(), layout);
 }
 
-View corner(View view, const Ints& extents) {
-  while (view.axes.size() > extents.size()) view.select(0, 0);
-  for (int dim = 0; dim < view.rank(); ++dim) {
-    if (view.axes[dim].extent != extents[dim]) view.slice(dim, 0, extents[dim]);
+View dense_corner(const Ints& extents, const Ints& padded, Layout layout) {
+  View view;
+  for (const int64_t extent : extents) view.axes.push_back({.extent = extent});
+  const std::array<Axis, 2> tiled = layout.is_tiled() ? tile_axes(layout, padded.back()) : std::array<Axis, 2>{};
+  int64_t stride = 1;
+  for (int inward = 1; inward <= view.rank(); ++inward) {
+    Axis& axis = view.axes[view.rank() - inward];
+    if (layout.is_tiled() && inward <= 2) {
+      axis.strides = tiled[2 - inward].strides;
+      axis.bits = tiled[2 - inward].bits;
+      normalize(axis);
+    } else if (axis.extent > 1) {
+      axis.strides[2] = stride;
+    }
+    stride *= padded[padded.size() - inward];
   }
   return view;
 }

@@ -19,8 +19,8 @@ View dense_view(const Ints& extents, Layout layout = Layout::row_major());
 /// The view of every element of `padded`, in `layout`.
 View dense_view(const PaddedShape& padded, Layout layout);
 
-/// The corner at the origin with these extents. Leading axes beyond them are dropped.
-View corner(View view, const Ints& extents);
+/// The corner at the origin of a dense tensor of sizes `padded`, which may have more dims.
+View dense_corner(const Ints& extents, const Ints& padded, Layout layout);
 
 /// `view` repeated to `extents` by NumPy's rule, if it fits.
 std::optional<View> broadcast_view(const View& view, const Ints& extents);

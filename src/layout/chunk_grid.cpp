@@ -24,7 +24,7 @@ struct Growth {
 /// The axis to grow next: the one that lengthens the runs of the side whose runs are shortest.
 Growth* most_needed(std::span<Growth> axes, std::span<const ChunkGrid::Side> sides) {
   Growth* chosen = nullptr;
-  double shortest = std::numeric_limits<double>::infinity();
+  std::pair shortest(true, std::numeric_limits<double>::infinity());
   for (std::size_t side = 0; side < sides.size(); ++side) {
     Growth* nearest = nullptr;
     for (Growth& axis : axes) {
@@ -34,9 +34,8 @@ Growth* most_needed(std::span<Growth> axes, std::span<const ChunkGrid::Side> sid
     }
     if (nearest == nullptr) continue;
     const int64_t run = std::abs(nearest->strides[side]) * nearest->taken;
-    // No weight may leave a side with less than two cache lines.
-    const double length = run < 2 * cache_line ? static_cast<double>(run - 2 * cache_line)
-                                               : static_cast<double>(run) / sides[side].weight;
+    const bool urgent = run < sides[side].least_run;
+    const std::pair length(!urgent, static_cast<double>(run) / (urgent ? 1 : sides[side].weight));
     if (length < shortest) {
       shortest = length;
       chosen = nearest;
@@ -106,6 +105,12 @@ ChunkGrid::ChunkGrid(std::span<const View> views, std::span<const Side> sides, i
   std::ranges::sort(loops_, {}, [&](const Loop& loop) {
     return std::pair(std::abs(loop.strides[lead]), loop.strides[0]);
   });
+}
+
+int64_t ChunkGrid::common_stride(std::size_t view) const {
+  int64_t common = 0;
+  for (const Loop& loop : loops_) common = std::gcd(common, loop.strides[view]);
+  return common;
 }
 
 View ChunkGrid::chunk(View view, int kind) const {

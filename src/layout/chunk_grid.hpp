@@ -16,6 +16,8 @@ class ChunkGrid {
     int itemsize;
     /// How long this side's runs should be, relative to the others'.
     int weight = 1;
+    /// Runs of fewer bytes than this grow first, whatever the weights.
+    int least_run = 128;
   };
 
   /// Chunks have about `elements` elements, and are walked in the memory order of `views[lead]`.
@@ -26,6 +28,9 @@ class ChunkGrid {
 
   int64_t count() const { return count_; }
   int kinds() const { return 1 << ragged_axes_; }
+
+  /// Every chunk of this view is a multiple of this many bytes from the first.
+  int64_t common_stride(std::size_t view) const;
 
   /// The first chunk of `view`, with the extents of this kind.
   View chunk(View view, int kind) const;

@@ -2,20 +2,18 @@
 
 namespace tilewise {
 
-View dense_view(const Ints& sizes, Layout layout, const Padding& padding) {
-  if (!padding.to_tile) return dense_view(sizes, layout);
-  return corner(dense_view(Layout::tile().pad(sizes), layout), sizes);
-}
-
 Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
                   const Padding& padding) {
-  int64_t elements = checked_volume(op, sizes);
-  const bool padded = layout.is_tiled() || padding.to_tile;
-  const bool nonzero_padding = encode(op, padding.value, dtype) != Element{} && padded;
-  if (padded) elements = (padding.to_tile ? Layout::tile() : layout).pad(sizes).volume();
-  auto storage = std::make_shared<Storage>(checked_mul(op, elements, itemsize(dtype)));
-  Tensor tensor(std::move(storage), dtype, layout, dense_view(sizes, layout, padding),
-                padded ? padding : Padding{});
+  const int64_t volume = checked_volume(op, sizes);
+  if (!layout.is_tiled() && !padding.to_tile) {
+    auto storage = std::make_shared<Storage>(checked_mul(op, volume, itemsize(dtype)));
+    return Tensor::unchecked(std::move(storage), dtype, layout, dense_view(sizes));
+  }
+  const bool nonzero_padding = encode(op, padding.value, dtype) != Element{};
+  const PaddedShape padded = (padding.to_tile ? Layout::tile() : layout).pad(sizes);
+  auto storage = std::make_shared<Storage>(checked_mul(op, padded.volume(), itemsize(dtype)));
+  Tensor tensor = Tensor::unchecked(std::move(storage), dtype, layout,
+                                    dense_corner(sizes, padded.sizes(), layout), padding);
   // Zeros are left to `to_bytes`, so that a tensor that is mostly padding costs only its elements.
   if (nonzero_padding) write_padding(tensor);
   return tensor;

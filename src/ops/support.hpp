@@ -25,9 +25,6 @@ inline Tensor new_like(std::string_view op, const Tensor& like, const Ints& size
 /// Writes a dense tensor's pad value into its memory.
 void write_padding(const Tensor& dense);
 
-/// The view of a dense tensor's elements, which may lie within a larger padded shape.
-View dense_view(const Ints& sizes, Layout layout, const Padding& padding);
-
 void require_writable(std::string_view op, const Tensor& tensor);
 
 /// Whether the ranges of memory that the two span meet.

@@ -30,7 +30,7 @@ Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, Layout layout, con
 }
 
 Tensor Tensor::with_view(const View& view) const {
-  return Tensor(std::make_shared<const Data>(storage(), dtype(), layout(), view, Padding{}));
+  return unchecked(storage(), dtype(), layout(), view);
 }
 
 PaddedShape Tensor::padded_shape() const {
@@ -50,8 +50,10 @@ bool Tensor::is_contiguous() const {
   }
   const int64_t tile = int64_t{layout().tile_height()} * layout().tile_width();
   const auto elements = static_cast<int64_t>(storage()->size()) / itemsize(dtype());
-  return view().base % tile == 0 && padded_shape().volume() <= elements - view().base &&
-         view().axes == dense_view(shape().sizes(), layout()).axes;
+  if (view().base % tile != 0) return false;
+  const PaddedShape padded = padded_shape();
+  return padded.volume() <= elements - view().base &&
+         view().axes == dense_corner(shape().sizes(), padded.sizes(), layout()).axes;
 }
 
 void* Tensor::data() const {

@@ -25,6 +25,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 inline constexpr int max_lanes = HWY_MAX_BYTES / sizeof(T);
 
+/// Hides where a pointer came from. GCC otherwise precomputes every address of an unrolled block
+/// outside the loop, and spills them all.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> load_vector(D d, const void* from) {
   return hn::LoadU(d, static_cast<const hn::TFromD<D>*>(from));

@@ -51,7 +51,7 @@ Tensor from_bytes(std::span<std::byte> bytes, const Shape& shape, DType dtype, L
   if (needed > 0) require_aligned("from_bytes", bytes.data(), dtype);
   encode("from_bytes", padding.value, dtype);
   return {std::make_shared<Storage>(bytes.data(), bytes.size(), access, std::move(owner)), dtype,
-          layout, dense_view(shape.sizes(), layout, padding), padding};
+          layout, dense_corner(shape.sizes(), padded.sizes(), layout), padding};
 }
 
 Tensor from_values(const void* values, std::size_t count, DType dtype, const Shape& shape,

@@ -10,11 +10,13 @@ namespace {
 
 using Boxes = std::vector<JointViews>;
 
-/// The run length of the box that holds the most elements.
-int64_t typical_run(const Boxes& boxes) {
-  return run_length(
-      *std::ranges::max_element(boxes, {}, [](const JointViews& box) { return box[0].volume(); }));
+/// The index of the box that holds the most elements.
+std::size_t largest(const Boxes& boxes) {
+  const auto volume = [](const JointViews& box) { return box[0].volume(); };
+  return std::ranges::max_element(boxes, {}, volume) - boxes.begin();
 }
+
+int64_t typical_run(const Boxes& boxes) { return run_length(boxes[largest(boxes)]); }
 
 std::vector<Step> steps_for(const Boxes& boxes, DType to, DType from, Stores stores) {
   std::vector<Step> steps;
@@ -31,12 +33,13 @@ bool casts_well(int64_t run, DType to, DType from) {
 }  // namespace
 
 BlockMove::BlockMove(const View& dst, DType to, const View& src, DType from, Stores stores) {
+  if (stores != Stores::cached && typical_run(cut_into_boxes({dst})) * itemsize(to) < cache_line) {
+    stores = Stores::cached;
+  }
   const Boxes direct = cut_into_boxes({dst, src});
-  const int64_t run = typical_run(direct);
-  const bool streams_well = to == from && run * itemsize(to) >= 16 * cache_line;
-  if (stores == Stores::cached ? casts_well(run, to, from) : streams_well) {
+  if (casts_well(typical_run(direct), to, from)) {
     gather_ = steps_for(direct, to, from, stores);
-    return;
+    if (stores == Stores::cached || gather_[largest(direct)].streams) return;
   }
 
   Mirror stage = mirror(dst);
@@ -71,37 +74,6 @@ int64_t BlockMove::footprint() const {
     }
   }
   return static_cast<int64_t>(bytes);
-}
-
-std::vector<int64_t> cache_lines(const View& view, DType dtype) {
-  const int64_t size = itemsize(dtype);
-  std::vector<int64_t> lines;
-  for (const JointViews& box : cut_into_boxes({view})) {
-    // Inner axes that leave no line out are covered as one range of bytes.
-    const auto& axes = box[0].axes;
-    int outer = box[0].rank();
-    int64_t range = size;
-    for (; outer > 0 && axes[outer - 1].stride() * size < range + cache_line; --outer) {
-      range += (axes[outer - 1].extent - 1) * axes[outer - 1].stride() * size;
-    }
-    const int64_t first = std::ssize(lines);
-    const int64_t base = box[0].base * size;
-    for (int64_t i = 0; i < range; i += cache_line) lines.push_back(base + i);
-    const bool aligned = std::all_of(axes.begin(), axes.begin() + outer, [&](const Axis& axis) {
-      return axis.stride() * size % cache_line == 0;
-    });
-    if (!aligned && range > size) lines.push_back(base + range - 1);
-    for (int dim = outer - 1; dim >= 0; --dim) {
-      const int64_t count = std::ssize(lines) - first;
-      for (int64_t i = 0; i < count * (axes[dim].extent - 1); ++i) {
-        lines.push_back(lines[first + i] + axes[dim].stride() * size);
-      }
-    }
-  }
-  std::ranges::sort(lines);
-  const auto repeated = std::ranges::unique(lines, {}, [](int64_t offset) { return offset >> 6; });
-  lines.erase(repeated.begin(), repeated.end());
-  return lines;
 }
 
 }  // namespace tilewise::cpu

@@ -39,7 +39,4 @@ class BlockMove {
   std::vector<Step> drain_;
 };
 
-/// The offset of each cache line that holds elements of `view`, in the order of memory.
-std::vector<int64_t> cache_lines(const View& view, DType dtype);
-
 }  // namespace tilewise::cpu

@@ -21,6 +21,7 @@ template <class To, class From>
 struct FloatCast {
   template <class, int N>
   struct Run : Sized {
+    static constexpr bool often_one_vector = true;
     using Sized::Sized;
     HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
       apply<N>(to, from, length);

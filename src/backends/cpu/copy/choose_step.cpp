@@ -123,11 +123,17 @@ std::optional<Step> shuffle_step(Nest nest, int width) {
   return transpose_step(nest, width, *across, *down);
 }
 
+bool in_lines(int64_t bytes) { return bytes % cache_line == 0; }
+
+bool starts_on_lines(const Step& step) {
+  return in_lines(step.inner.dst) && std::ranges::all_of(step.starts, in_lines, &Start::dst);
+}
+
 }  // namespace
 
 int64_t run_length(const JointViews& box) {
   const bool contiguous = std::ranges::all_of(
-      box, [](const View& view) { return view.rank() > 0 && view.axes.back().stride() == 1; });
+      box, [](const View& view) { return view.rank() > 0 && view.axes.back().is_plain() && view.axes.back().stride() == 1; });
   return contiguous ? box[0].axes.back().extent : 1;
 }
 
@@ -153,15 +159,23 @@ Step choose_step(const JointViews& box, DType to, DType from, Stores stores) {
   }
   // A run of up to 8 bytes moves as one wider element.
   const int64_t bytes = run * itemsize(to);
+  const bool aligned = stores == Stores::streaming_aligned;
   if (bytes <= 8 && std::has_single_bit(static_cast<uint64_t>(bytes))) {
     if (std::optional<Step> shuffle = shuffle_step(nest, static_cast<int>(bytes))) {
       return *std::move(shuffle);
     }
   }
+  if (!nest.loops.empty() && set_repack_kernel(step, bytes, nest.loops[0])) {
+    nest.loops.erase_at(0);
+    return finish(std::move(step), nest);
+  }
   step.length = bytes;
-  const bool streams = stores == Stores::streaming && bytes >= cache_line;
-  step.kernel = streams ? streaming_kernel() : run_kernel(bytes);
-  return finish(std::move(step), nest);
+  step = finish(std::move(step), nest);
+  const bool whole_lines = aligned && in_lines(bytes) && starts_on_lines(step);
+  const bool streams = stores != Stores::cached && bytes >= (whole_lines ? 1 : 2) * cache_line;
+  step.kernel = streams ? streaming_kernel(bytes, whole_lines) : run_kernel(bytes);
+  step.streams = streams && (whole_lines || bytes >= 16 * cache_line);
+  return step;
 }
 
 }  // namespace tilewise::cpu

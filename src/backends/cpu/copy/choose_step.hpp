@@ -5,8 +5,6 @@
 
 namespace tilewise::cpu {
 
-enum class Stores : std::uint8_t { cached, streaming };
-
 /// The elements that are contiguous on both sides of a box of `cut_into_boxes({dst, src})`.
 int64_t run_length(const JointViews& box);
 

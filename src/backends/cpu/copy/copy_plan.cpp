@@ -1,18 +1,55 @@
 #include "backends/cpu/copy/copy_plan.hpp"
 
+#include "backends/cpu/copy/cache_lines.hpp"
 #include "core/arithmetic.hpp"
 
 namespace tilewise::cpu {
-static int64_t knob(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
+namespace {
+
+/// The size and proportions of a grid's pieces, as measured on large and model-sized permutes.
+struct Tuning {
+  int64_t bytes;
+  int dst_weight;
+  int src_weight;
+  int least_run;
+  int lead;
+};
+
+// In the caches, long writes matter most.
+constexpr Tuning cached_chunks{32 * kib, 4, 1, 2 * cache_line, 0};
+// Streaming stores of whole lines may go anywhere, so reads get the long runs and set the order.
+constexpr Tuning aligned_chunks{16 * kib, 1, 16, 2 * cache_line, 1};
+constexpr Tuning aligned_blocks{2 * kib, 1024, 1, cache_line, 1};
+// Each end of a run that is not on a line costs a read, so both sides need long runs.
+constexpr Tuning unaligned_chunks{32 * kib, 1, 1, 2 * cache_line, 1};
+constexpr Tuning unaligned_blocks{4 * kib, 1024, 1, cache_line, 1};
+
+ChunkGrid make_grid(const JointViews& views, DType to, DType from, const Tuning& tuning) {
+  const std::array<ChunkGrid::Side, 2> sides{
+      {{.itemsize = itemsize(to), .weight = tuning.dst_weight, .least_run = tuning.least_run},
+       {.itemsize = itemsize(from), .weight = tuning.src_weight, .least_run = tuning.least_run}}};
+  return {views, sides, tuning.bytes / std::max(itemsize(to), itemsize(from)), tuning.lead};
 }
+
+bool writes_whole_lines(const View& dst, DType to, Stores stores) {
+  return stores == Stores::streaming_aligned && is_line_aligned(dst, to);
+}
+
+/// The stores that are possible in every piece of a grid, given those that are in the first.
+Stores stores_in(const ChunkGrid& grid, Stores first) {
+  const bool drifts = grid.common_stride(0) % cache_line != 0;
+  return first == Stores::streaming_aligned && drifts ? Stores::streaming : first;
+}
+
+}  // namespace
 
 CopyPlan::CopyPlan(View dst, DType to, View src, DType from, Stores stores) {
   dst.base = 0;
   src.base = 0;
   JointViews views{dst, src};
   coalesce(views);
+  const bool plain_runs = to == from && run_length(views) * itemsize(to) >= cache_line;
+  cost_ = dst.volume() * (itemsize(to) + itemsize(from)) * (plain_runs ? 1 : 2);
   // Whole periods of three or four ragged axes outgrow a block. Such a copy takes a pass a box.
   const int width = std::max(itemsize(to), itemsize(from));
   if (ChunkGrid::smallest_chunk(views) * width <= BlockMove::largest_block) {
@@ -23,35 +60,56 @@ CopyPlan::CopyPlan(View dst, DType to, View src, DType from, Stores stores) {
 }
 
 void CopyPlan::add_pass(const JointViews& views, DType to, DType from, Stores stores) {
-  const bool streams = stores == Stores::streaming;
-  const std::array sides{ChunkGrid::Side{.itemsize = itemsize(to),
-                                         .weight = (int)(streams ? knob("SD", 1) : knob("CD", 1))},
-                         ChunkGrid::Side{.itemsize = itemsize(from),
-                                         .weight = (int)(streams ? knob("SS", 1) : knob("CS", 1))}};
-  const int64_t bytes = (streams ? knob("SB", 32) : knob("CB", 16)) * kib;
-  const int64_t elements = bytes / std::max(itemsize(to), itemsize(from));
-  Pass pass{.grid = ChunkGrid(views, sides, elements, streams ? knob("SL", 1) : knob("CL", 0)),
-            .kinds = {}};
-  for (int kind = 0; kind < pass.grid.kinds(); ++kind) {
-    const View dst = pass.grid.chunk(views[0], kind);
-    const View src = pass.grid.chunk(views[1], kind);
-    Kind& added = pass.kinds.emplace_back(
-        Kind{.move = BlockMove(dst, to, src, from, stores), .source_lines = {}});
-    if (!streams) continue;
-    added.source_lines = cache_lines(src, from);
-    const int64_t written = ceil_div(dst.volume() * itemsize(to), cache_line);
-    added.lookahead_rate =
-        std::max<int64_t>(1, (std::ssize(added.source_lines) + written / 2) / written);
+  const Tuning& streamed = writes_whole_lines(views[0], to, stores) ? aligned_chunks : unaligned_chunks;
+  const ChunkGrid grid = make_grid(views, to, from, stores == Stores::cached ? cached_chunks : streamed);
+  std::vector<Kind> kinds;
+  kinds.reserve(grid.kinds());
+  for (int kind = 0; kind < grid.kinds(); ++kind) {
+    kinds.emplace_back(JointViews{grid.chunk(views[0], kind), grid.chunk(views[1], kind)}, to, from,
+                       stores_in(grid, stores));
   }
-  chunks_ += pass.grid.count();
-  passes_.push_back(std::move(pass));
+  chunks_ += grid.count();
+  passes_.push_back({.grid = grid, .kinds = std::move(kinds)});
+}
+
+CopyPlan::Kind::Kind(JointViews views, DType to, DType from, Stores stores) {
+  if (stores == Stores::cached) {
+    moves.emplace_back(views[0], to, views[1], from);
+    return;
+  }
+  coalesce(views);
+  const ChunkGrid grid = make_grid(
+      views, to, from, writes_whole_lines(views[0], to, stores) ? aligned_blocks : unaligned_blocks);
+  for (int kind = 0; kind < grid.kinds(); ++kind) {
+    moves.emplace_back(grid.chunk(views[0], kind), to, grid.chunk(views[1], kind), from,
+                       stores_in(grid, stores));
+  }
+  for (ChunkGrid::Cursor at(grid, 0); std::ssize(blocks) < grid.count(); at.advance()) {
+    blocks.push_back({.move = at.kind(), .start = {.dst = at.offset(0), .src = at.offset(1)}});
+  }
+  source_lines = cache_lines(views[1], from);
+}
+
+void CopyPlan::Kind::run(std::byte* dst, const std::byte* src, Lookahead ahead) const {
+  if (blocks.empty()) {
+    moves[0](dst, src);
+    return;
+  }
+  const int64_t* const last = ahead.end;
+  const int64_t share = ceil_div(last - ahead.next, std::ssize(blocks));
+  for (const Block& block : blocks) {
+    ahead.end = ahead.next + std::min(share, last - ahead.next);
+    // Half now and half with the stores, so that lines are on their way during either phase.
+    ahead.fetch((ahead.end - ahead.next) / 2);
+    moves[block.move](dst + block.start.dst, src + block.start.src, ahead);
+    ahead.fetch(ahead.end - ahead.next);
+  }
 }
 
 void CopyPlan::run(std::byte* dst, const std::byte* src, int64_t begin, int64_t end) const {
   for (const Pass& pass : passes_) {
     const int64_t count = pass.grid.count();
-    if (begin < count && end > 0)
-      pass.run(dst, src, std::max<int64_t>(begin, 0), std::min(end, count));
+    if (begin < count && end > 0) pass.run(dst, src, std::max<int64_t>(begin, 0), std::min(end, count));
     begin -= count;
     end -= count;
   }
@@ -60,17 +118,12 @@ void CopyPlan::run(std::byte* dst, const std::byte* src, int64_t begin, int64_t 
 void CopyPlan::Pass::run(std::byte* dst, const std::byte* src, int64_t begin, int64_t end) const {
   ChunkGrid::Cursor cursor(grid, begin);
   for (int64_t chunk = begin; chunk < end; ++chunk) {
-    const BlockMove& move = kinds[cursor.kind()].move;
+    const Kind& kind = kinds[cursor.kind()];
     std::byte* const to = dst + cursor.offset(0);
     const std::byte* const from = src + cursor.offset(1);
     cursor.advance();
-    const Kind& next = kinds[cursor.kind()];
-    Lookahead ahead{.base = src + cursor.offset(1),
-                    .next = next.source_lines.data(),
-                    .end = next.source_lines.data() + next.source_lines.size(),
-                    .rate = next.lookahead_rate};
-    move(to, from, ahead);
-    ahead.fetch(ahead.end - ahead.next);
+    const std::vector<int64_t>& lines = kinds[cursor.kind()].source_lines;
+    kind.run(to, from, {.base = src + cursor.offset(1), .next = lines.data(), .end = lines.data() + lines.size()});
   }
 }
 
@@ -78,7 +131,9 @@ int64_t CopyPlan::footprint() const {
   int64_t bytes = 0;
   for (const Pass& pass : passes_) {
     for (const Kind& kind : pass.kinds) {
-      bytes += kind.move.footprint() + std::ssize(kind.source_lines) * int64_t{sizeof(int64_t)};
+      for (const BlockMove& move : kind.moves) bytes += move.footprint();
+      bytes += std::ssize(kind.blocks) * int64_t{sizeof(Kind::Block)} +
+               std::ssize(kind.source_lines) * int64_t{sizeof(int64_t)};
     }
   }
   return bytes;

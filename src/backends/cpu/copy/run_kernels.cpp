@@ -49,8 +49,8 @@ int64_t bytes_to_next_line(const std::byte* address) {
 }
 
 template <int Bytes>
-struct ExactRun {
-  explicit ExactRun(const Step& /*step*/) {}
+struct ExactRun : Sized {
+  using Sized::Sized;
   HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
     move<Bytes>(to, from);
   }
@@ -75,19 +75,28 @@ struct LongRun : Sized {
   }
 };
 
+HWY_INLINE void stream_line(std::byte* to, const std::byte* from, Lookahead& ahead) {
+  const hn::ScalableTag<std::uint8_t> d;
+  ahead.fetch_one();
+  for (int64_t i = 0; i < cache_line; i += vector_bytes) {
+    hn::Stream(load_vector(d, from + i), d, reinterpret_cast<std::uint8_t*>(to + i));
+  }
+}
+
+struct StreamedLines : Sized {
+  using Sized::Sized;
+  HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& ahead) const {
+    for (int64_t i = 0; i < length; i += cache_line) stream_line(to + i, from + i, ahead);
+  }
+};
+
 /// Only whole lines are streamed: a partial streaming store costs a trip to memory and back.
 struct StreamedRun : Sized {
   using Sized::Sized;
   HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& ahead) const {
-    const hn::ScalableTag<std::uint8_t> d;
-    int64_t i = std::min(length, bytes_to_next_line(to));
+    int64_t i = bytes_to_next_line(to);
     if (i > 0) move_short(to, from, i);
-    for (; i + cache_line <= length; i += cache_line) {
-      ahead.fetch(1);
-      for (int64_t part = i; part < i + cache_line; part += vector_bytes) {
-        hn::Stream(load_vector(d, from + part), d, reinterpret_cast<std::uint8_t*>(to + part));
-      }
-    }
+    for (; i + cache_line <= length; i += cache_line) stream_line(to + i, from + i, ahead);
     if (i < length) move_short(to + i, from + i, length - i);
   }
 };
@@ -98,7 +107,7 @@ Kernel select_up_to(int64_t bytes) {
     if (bytes <= Bytes / 2) return select_up_to<Bytes / 2>(bytes);
     if (bytes < Bytes) return for_each_unit<ShortRun<Bytes / 2>>;
   }
-  return for_each_unit<ExactRun<Bytes>>;
+  return for_each_unit<ExactRun<Bytes>, Bytes>;
 }
 
 }  // namespace
@@ -107,7 +116,10 @@ Kernel select_run(int64_t bytes) {
   return bytes > 2 * cache_line ? for_each_unit<LongRun> : select_up_to(bytes);
 }
 
-Kernel select_streaming() { return for_each_unit<StreamedRun>; }
+Kernel select_streaming(int64_t bytes, bool whole_lines) {
+  if (!whole_lines) return for_each_unit<StreamedRun>;
+  return bytes == cache_line ? for_each_unit<StreamedLines, cache_line> : for_each_unit<StreamedLines>;
+}
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -121,7 +133,7 @@ HWY_EXPORT(select_run);
 HWY_EXPORT(select_streaming);
 
 Kernel run_kernel(int64_t bytes) { return HWY_DYNAMIC_DISPATCH(select_run)(bytes); }
-Kernel streaming_kernel() { return HWY_DYNAMIC_DISPATCH(select_streaming)(); }
+Kernel streaming_kernel(int64_t bytes, bool whole_lines) { return HWY_DYNAMIC_DISPATCH(select_streaming)(bytes, whole_lines); }
 void finish_streaming() { hwy::FlushStream(); }
 
 }  // namespace tilewise::cpu

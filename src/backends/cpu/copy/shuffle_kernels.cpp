@@ -80,6 +80,7 @@ struct Interleaved {
 /// ends on the last element that is wanted.
 template <class T, int N>
 struct EveryOther : Sized {
+  static constexpr bool often_one_vector = true;
   using Sized::Sized;
   HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
     const hn::CappedTag<T, N> d;

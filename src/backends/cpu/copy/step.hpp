@@ -23,18 +23,27 @@ struct Start {
   int64_t src;
 };
 
-/// The cache lines that the next chunk will read. A kernel asks for a few with each line that it
-/// writes, which keeps reads and writes in flight together.
+/// Cache lines that the next chunk will read. A streaming kernel asks for one with each line that
+/// it writes, which keeps reads in flight all the time.
 struct Lookahead {
   const std::byte* base = nullptr;
   const int64_t* next = nullptr;
   const int64_t* end = nullptr;
-  int64_t rate = 1;
 
-  [[gnu::always_inline]] void fetch(int64_t lines_written) {
-    const int64_t* const stop = next + std::min(lines_written * rate, end - next);
-    for (; next != stop; ++next) __builtin_prefetch(base + *next, 0, 2);
+  [[gnu::always_inline]] void fetch_one() {
+    if (next < end) __builtin_prefetch(base + *next++);
   }
+  void fetch(int64_t lines) {
+    for (const int64_t* const stop = next + lines; next < stop;) __builtin_prefetch(base + *next++);
+  }
+};
+
+/// How a kernel writes. Streaming stores bypass the caches, and need whole cache lines.
+enum class Stores : std::uint8_t {
+  cached,
+  streaming,
+  /// Streaming, to addresses that are known to start a cache line.
+  streaming_aligned,
 };
 
 struct Step;
@@ -44,6 +53,8 @@ using Converter = void (*)(std::byte* dst, const std::byte* src, int64_t count);
 /// One box of a chunk. The kernel moves one unit at each index of `inner` from each of `starts`.
 struct Step {
   Kernel kernel = nullptr;
+  /// Whether the kernel streams all or nearly all of what it writes.
+  bool streams = false;
   /// The size of a unit: bytes for a run, elements for a cast, a gather or an interleave.
   int64_t length = 0;
   Loop inner;
@@ -52,6 +63,9 @@ struct Step {
   std::vector<int64_t> dst_rows;
   std::vector<int64_t> src_rows;
   Converter convert = nullptr;
+  /// The strides between the short runs that are repacked, and the tables that do it.
+  Loop packed;
+  std::vector<std::uint8_t> tables;
 };
 
 // Each of these gives the kernel for the instruction set in use, or null if none fits. `width` is
@@ -60,7 +74,7 @@ struct Step {
 /// Copies runs of `bytes`.
 Kernel run_kernel(int64_t bytes);
 /// Copies runs with stores that bypass the caches. Call `finish_streaming` before returning.
-Kernel streaming_kernel();
+Kernel streaming_kernel(int64_t bytes, bool whole_lines);
 void finish_streaming();
 /// Fills runs of `length` elements from a source that moves `step` elements for each.
 Kernel gather_kernel(int width, int64_t length, int64_t step);
@@ -70,6 +84,9 @@ Kernel transpose_kernel(int width, int64_t side);
 /// Zips a few `src_rows` of `length` elements into one run, or unzips one into `dst_rows`.
 Kernel zip_kernel(int width, int64_t length, int64_t rows);
 Kernel unzip_kernel(int width, int64_t length, int64_t rows);
+
+/// Makes `step` move `runs` of `bytes` each, several to a vector, if they lie close enough.
+bool set_repack_kernel(Step& step, int64_t bytes, const Loop& runs);
 
 /// Casts one run.
 Converter converter(DType to, DType from);

@@ -56,9 +56,9 @@ class Transpose {
         height_(std::ssize(step.src_rows)) {}
 
   HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
-    cover<N>(width_, [&](int64_t x) TILEWISE_LAMBDA {
-      cover<N>(height_, [&](int64_t y) TILEWISE_LAMBDA {
-        square(to + y * sizeof(T), dst_rows_ + x, from + x * sizeof(T), src_rows_ + y);
+    cover_compactly<N>(width_, [&](int64_t x) TILEWISE_LAMBDA {
+      cover_compactly<N>(height_, [&](int64_t y) TILEWISE_LAMBDA {
+        square(opaque(to + y * sizeof(T)), opaque(dst_rows_ + x), opaque(from + x * sizeof(T)), opaque(src_rows_ + y));
       });
     });
   }
