@@ -37,6 +37,4 @@ def report_small_calls(budget: float) -> None:
         ]
         for call in calls[:-1]:
             np.testing.assert_array_equal(np.asarray(call()), np.asarray(calls[-1]()))
-        print(
-            f"{name:24}" + "".join(f"{sample(call, 10 * budget) * 1e6:10.2f}" for call in calls)
-        )
+        print(f"{name:24}" + "".join(f"{sample(call, 10 * budget) * 1e6:10.2f}" for call in calls))

@@ -4,8 +4,8 @@
 
 namespace tilewise {
 
-/// A row-major tensor on the caller's memory, with `strides` in elements. `owner` is held while the
-/// tensor or a view of it lives; without one, the caller keeps the memory alive.
+/// A row-major tensor on the caller's memory, at any alignment, with `strides` in elements. `owner`
+/// is held while the tensor or a view of it lives; without one, the caller keeps the memory alive.
 Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype,
               Access access = Access::read_write, std::shared_ptr<const void> owner = nullptr);
 

@@ -90,6 +90,6 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
         if dtype.name != "bfloat16":
             raise TypeError(f"asarray: Tilewise has no dtype for NumPy's {dtype}")
         return _from_numpy(array.view(np.uint16)).view(DType.bfloat16)
-    if not (dtype.isnative and array.flags.aligned):
+    if not dtype.isnative or any(stride % dtype.itemsize for stride in array.strides):
         array = array.astype(dtype.newbyteorder("="), order="C")
     return _borrow(array)

@@ -133,7 +133,8 @@ View dense_view(const PaddedShape& padded, Layout layout) {
 View dense_corner(const Ints& extents, const Ints& padded, Layout layout) {
   View view;
   for (const int64_t extent : extents) view.axes.push_back({.extent = extent});
-  const std::array<Axis, 2> tiled = layout.is_tiled() ? tile_axes(layout, padded.back()) : std::array<Axis, 2>{};
+  const std::array<Axis, 2> tiled =
+      layout.is_tiled() ? tile_axes(layout, padded.back()) : std::array<Axis, 2>{};
   int64_t stride = 1;
   for (int inward = 1; inward <= view.rank(); ++inward) {
     Axis& axis = view.axes[view.rank() - inward];

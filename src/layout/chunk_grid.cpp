@@ -21,9 +21,15 @@ struct Growth {
   int64_t block() const { return std::min(extent, taken * period); }
 };
 
+struct Need {
+  Growth* axis = nullptr;
+  /// An urgent need may take a chunk past its size.
+  bool urgent = false;
+};
+
 /// The axis to grow next: the one that lengthens the runs of the side whose runs are shortest.
-Growth* most_needed(std::span<Growth> axes, std::span<const ChunkGrid::Side> sides) {
-  Growth* chosen = nullptr;
+Need most_needed(std::span<Growth> axes, std::span<const ChunkGrid::Side> sides) {
+  Need need;
   std::pair shortest(true, std::numeric_limits<double>::infinity());
   for (std::size_t side = 0; side < sides.size(); ++side) {
     Growth* nearest = nullptr;
@@ -34,14 +40,19 @@ Growth* most_needed(std::span<Growth> axes, std::span<const ChunkGrid::Side> sid
     }
     if (nearest == nullptr) continue;
     const int64_t run = std::abs(nearest->strides[side]) * nearest->taken;
-    const bool urgent = run < sides[side].least_run;
+    const bool drifts = run % cache_line != 0 || std::ranges::any_of(axes, [&](const Growth& axis) {
+                          const int64_t stride = std::abs(axis.strides[side]);
+                          return axis.periods > 1 && stride > run && stride % cache_line != 0;
+                        });
+    const bool urgent =
+        run < sides[side].least_run || (drifts && run < sides[side].least_unaligned_run);
     const std::pair length(!urgent, static_cast<double>(run) / (urgent ? 1 : sides[side].weight));
     if (length < shortest) {
       shortest = length;
-      chosen = nearest;
+      need = {.axis = nearest, .urgent = urgent};
     }
   }
-  return chosen;
+  return need;
 }
 
 /// Shrinks the block until the last one is nearly as large as the others, in whole cache lines.
@@ -66,7 +77,7 @@ int64_t ChunkGrid::smallest_chunk(std::span<const View> views) {
   return elements;
 }
 
-ChunkGrid::ChunkGrid(std::span<const View> views, std::span<const Side> sides, int64_t elements,
+ChunkGrid::ChunkGrid(std::span<const View> views, std::span<const Side> sides, Budget budget,
                      int lead) {
   SmallVector<Growth, 12> axes;
   for (int dim = 0; dim < views[0].rank(); ++dim) {
@@ -81,17 +92,25 @@ ChunkGrid::ChunkGrid(std::span<const View> views, std::span<const Side> sides, i
   }
 
   int64_t size = smallest_chunk(views);
-  while (Growth* const axis = most_needed(axes, sides)) {
+  while (true) {
+    const auto [axis, urgent] = most_needed(axes, sides);
+    if (axis == nullptr) break;
     const int64_t rest = size / axis->block();
     const int64_t taken = std::min(axis->periods, 2 * axis->taken);
-    if (rest * std::min(axis->extent, taken * axis->period) > elements * 4 / 3) break;
+    const int64_t limit = urgent ? budget.most : budget.usual * 4 / 3;
+    if (rest * std::min(axis->extent, taken * axis->period) > limit) break;
     axis->taken = taken;
     size = rest * axis->block();
   }
 
   for (int dim = 0; dim < views[0].rank(); ++dim) {
     Growth& axis = axes[dim];
-    if (axis.taken > 1 && axis.taken < axis.periods) even_out(axis);
+    if (axis.taken > 1 && axis.taken < axis.periods) {
+      const Growth uneven = axis;
+      even_out(axis);
+      if (size / uneven.block() * axis.block() > budget.most) axis = uneven;
+      size = size / uneven.block() * axis.block();
+    }
     if (axis.taken == axis.periods) continue;
     Loop loop{.dim = dim,
               .block = axis.block(),

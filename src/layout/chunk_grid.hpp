@@ -13,15 +13,23 @@ class ChunkGrid {
   using Offsets = std::array<int64_t, most_views>;
 
   struct Side {
-    int itemsize;
+    int itemsize = 1;
     /// How long this side's runs should be, relative to the others'.
     int weight = 1;
     /// Runs of fewer bytes than this grow first, whatever the weights.
     int least_run = 128;
+    /// The same, for runs that would not start on cache lines in every chunk.
+    int least_unaligned_run = 0;
   };
 
-  /// Chunks have about `elements` elements, and are walked in the memory order of `views[lead]`.
-  ChunkGrid(std::span<const View> views, std::span<const Side> sides, int64_t elements, int lead);
+  /// The elements of a chunk. It has more than `most` only if `smallest_chunk` has.
+  struct Budget {
+    int64_t usual;
+    int64_t most;
+  };
+
+  /// Chunks are walked in the memory order of `views[lead]`.
+  ChunkGrid(std::span<const View> views, std::span<const Side> sides, Budget budget, int lead);
 
   /// The elements of the smallest possible chunk: one period of each axis.
   static int64_t smallest_chunk(std::span<const View> views);

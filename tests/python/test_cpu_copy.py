@@ -1,5 +1,7 @@
 """Each of the cpu backend's copy kernels and schedules, on each instruction set."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tilewise as tw
@@ -31,6 +33,18 @@ def test_kernels_at_every_edge(dtype):
         for step in (-1, 2, 3, 4, 5):
             assert_copies(row[:, ::step])
         assert_copies(np.broadcast_to(row[:, :1], (3, width)))
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.usefixtures("instruction_set")
+def test_a_few_columns_of_narrow_matrices(dtype):
+    for columns, src_width, dst_width in itertools.combinations_with_replacement(range(1, 8), 3):
+        for widths in [(src_width, dst_width), (dst_width, src_width), (dst_width, columns)]:
+            src, dst = (random_bits((301, width), dtype, seed) for seed, width in enumerate(widths))
+            expected = dst.copy()
+            expected[:, -columns:] = src[:, -columns:]
+            tw.asarray(dst)[:, -columns:] = tw.asarray(src)[:, -columns:]
+            np.testing.assert_array_equal(bits(dst), bits(expected))
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)

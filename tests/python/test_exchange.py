@@ -146,3 +146,16 @@ def test_a_stored_pickle_opens():
         b"ctilewise._pickling\nrestore_layout\n(I16\nI32\nI01\ntRI0\nI00\ntR."
     )
     assert_same(pickle.loads(stored), np.int16([1, 2]), tw.Tile(16, 32, transpose=True))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_memory_at_any_alignment_is_borrowed(dtype, layout):
+    # Checkpoints whose header has an odd length are mapped like this.
+    array = random_bits((70, 50), dtype)
+    mapped = torch.frombuffer(
+        bytearray(b"odd" + array.tobytes()), dtype=to_torch(array).dtype, offset=3
+    )
+    for source in (mapped, np.frombuffer(b"odd" + array.tobytes(), array.dtype, offset=3)):
+        x = tw.asarray(source).view(70, 50)
+        assert x.data_ptr() % 2 == 1
+        assert_same(x.T.to(layout).contiguous(), array.T)

@@ -73,7 +73,7 @@ def test_a_move_needs_only_its_output(move):
     extra = run_python(f"""
 import tilewise as tw
 def peak():
-    return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
+    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 tw.set_num_threads(2)
 x = tw.ones(4000, 4001, layout=tw.TILE)
 before = peak()

@@ -61,7 +61,11 @@ def draw_factors(data, volume):
     shape = []
     while volume > 1 and len(shape) < 4:
         shape.append(
-            data.draw(st.sampled_from([n for n in range(1, volume + 1) if volume % n == 0]))
+            data.draw(
+                st.sampled_from(
+                    (np.flatnonzero(volume % np.arange(1, volume + 1) == 0) + 1).tolist()
+                )
+            )
         )
         volume //= shape[-1]
     return data.draw(st.permutations([*shape, volume]))

@@ -50,7 +50,7 @@ int64_t cpu::instruction_set_id() { return chosen_target.load(std::memory_order_
 
 int64_t cpu::streaming_threshold() {
   static const int64_t bytes =
-      std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 8 * mib, 32 * mib) * 5 / 8;
+      std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 8 * mib, 32 * mib);
   return bytes;
 }
 

@@ -5,16 +5,6 @@
 #include "ops/support.hpp"
 
 namespace tilewise {
-namespace {
-
-void require_aligned(std::string_view op, const void* data, DType dtype) {
-  if (reinterpret_cast<std::uintptr_t>(data) % itemsize(dtype) != 0) {
-    fail(op, "the address {} is not aligned to the {} bytes of {}", data, itemsize(dtype),
-         name(dtype));
-  }
-}
-
-}  // namespace
 
 Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype, Access access,
               std::shared_ptr<const void> owner) {
@@ -24,7 +14,6 @@ Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype, 
   }
   if (shape.volume() == 0) return new_tensor("borrow", shape.sizes(), dtype, Layout::row_major());
   if (data == nullptr) fail("borrow", "the address of a tensor of shape {} is null", text(shape));
-  require_aligned("borrow", data, dtype);
   checked_mul("borrow", shape.volume(), itemsize(dtype));
   View view;
   int64_t elements = 1;
@@ -48,7 +37,6 @@ Tensor from_bytes(std::span<std::byte> bytes, const Shape& shape, DType dtype, L
     fail("from_bytes", "shape {} of {} in {} takes {} bytes, not {}", text(shape), name(dtype),
          text(layout), needed, bytes.size());
   }
-  if (needed > 0) require_aligned("from_bytes", bytes.data(), dtype);
   encode("from_bytes", padding.value, dtype);
   return {std::make_shared<Storage>(bytes.data(), bytes.size(), access, std::move(owner)), dtype,
           layout, dense_corner(shape.sizes(), padded.sizes(), layout), padding};

@@ -7,7 +7,9 @@ namespace tilewise::cpu {
 
 bool is_line_aligned(const View& view, DType dtype) {
   // Faces are whole lines. Among plain axes, those that make up one run need not be.
-  const auto in_lines = [&](int64_t elements) { return elements * itemsize(dtype) % cache_line == 0; };
+  const auto in_lines = [&](int64_t elements) {
+    return elements * itemsize(dtype) % cache_line == 0;
+  };
   View runs = view;
   coalesce({&runs, 1});
   return in_lines(runs.base) && std::ranges::all_of(runs.axes, [&](const Axis& axis) {
@@ -40,7 +42,8 @@ std::vector<int64_t> cache_lines(const View& view, DType dtype) {
   std::ranges::sort(lines);
   // Where runs drift against the lines, offsets that share a line here do not in another chunk.
   const int shift = aligned ? 6 : 4;
-  const auto repeated = std::ranges::unique(lines, {}, [&](int64_t offset) { return offset >> shift; });
+  const auto repeated =
+      std::ranges::unique(lines, {}, [&](int64_t offset) { return offset >> shift; });
   lines.erase(repeated.begin(), repeated.end());
   return lines;
 }

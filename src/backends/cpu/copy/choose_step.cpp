@@ -132,8 +132,9 @@ bool starts_on_lines(const Step& step) {
 }  // namespace
 
 int64_t run_length(const JointViews& box) {
-  const bool contiguous = std::ranges::all_of(
-      box, [](const View& view) { return view.rank() > 0 && view.axes.back().is_plain() && view.axes.back().stride() == 1; });
+  const bool contiguous = std::ranges::all_of(box, [](const View& view) {
+    return view.rank() > 0 && view.axes.back().is_plain() && view.axes.back().stride() == 1;
+  });
   return contiguous ? box[0].axes.back().extent : 1;
 }
 

@@ -9,30 +9,36 @@ namespace {
 /// The size and proportions of a grid's pieces, as measured on large and model-sized permutes.
 struct Tuning {
   int64_t bytes;
-  int dst_weight;
-  int src_weight;
-  int least_run;
+  ChunkGrid::Side dst;
+  ChunkGrid::Side src;
   int lead;
 };
 
-// In the caches, long writes matter most.
-constexpr Tuning cached_chunks{32 * kib, 4, 1, 2 * cache_line, 0};
+constexpr Tuning cached_runs{32 * kib, {}, {.weight = 2}, 1};
+constexpr Tuning cached_transposes{32 * kib, {.weight = 4}, {}, 0};
 // Streaming stores of whole lines may go anywhere, so reads get the long runs and set the order.
-constexpr Tuning aligned_chunks{16 * kib, 1, 16, 2 * cache_line, 1};
-constexpr Tuning aligned_blocks{2 * kib, 1024, 1, cache_line, 1};
-// Each end of a run that is not on a line costs a read, so both sides need long runs.
-constexpr Tuning unaligned_chunks{32 * kib, 1, 1, 2 * cache_line, 1};
-constexpr Tuning unaligned_blocks{4 * kib, 1024, 1, cache_line, 1};
+// But each end of a run that is not on a line costs a read.
+constexpr Tuning streamed_chunks{
+    16 * kib, {.least_unaligned_run = 512}, {.weight = 16, .least_run = 512}, 1};
+constexpr Tuning streamed_blocks{
+    2 * kib, {.weight = 1024, .least_run = 64, .least_unaligned_run = 512}, {.least_run = 32}, 1};
 
-ChunkGrid make_grid(const JointViews& views, DType to, DType from, const Tuning& tuning) {
-  const std::array<ChunkGrid::Side, 2> sides{
-      {{.itemsize = itemsize(to), .weight = tuning.dst_weight, .least_run = tuning.least_run},
-       {.itemsize = itemsize(from), .weight = tuning.src_weight, .least_run = tuning.least_run}}};
-  return {views, sides, tuning.bytes / std::max(itemsize(to), itemsize(from)), tuning.lead};
+ChunkGrid make_grid(const JointViews& views, DType to, DType from, Stores stores,
+                    const Tuning& tuning) {
+  std::array sides{tuning.dst, tuning.src};
+  sides[0].itemsize = itemsize(to);
+  sides[1].itemsize = itemsize(from);
+  if (stores == Stores::streaming) sides[0].least_run = sides[0].least_unaligned_run;
+  const int width = std::max(itemsize(to), itemsize(from));
+  return {views,
+          sides,
+          {.usual = tuning.bytes / width, .most = BlockMove::largest_block / width},
+          tuning.lead};
 }
 
-bool writes_whole_lines(const View& dst, DType to, Stores stores) {
-  return stores == Stores::streaming_aligned && is_line_aligned(dst, to);
+bool shares_inner_axis(const JointViews& views) {
+  return views[1].rank() > 0 &&
+         views[1].axes.back().offset(1) - views[1].axes.back().offset(0) == 1;
 }
 
 /// The stores that are possible in every piece of a grid, given those that are in the first.
@@ -60,8 +66,9 @@ CopyPlan::CopyPlan(View dst, DType to, View src, DType from, Stores stores) {
 }
 
 void CopyPlan::add_pass(const JointViews& views, DType to, DType from, Stores stores) {
-  const Tuning& streamed = writes_whole_lines(views[0], to, stores) ? aligned_chunks : unaligned_chunks;
-  const ChunkGrid grid = make_grid(views, to, from, stores == Stores::cached ? cached_chunks : streamed);
+  const Tuning& cached = shares_inner_axis(views) ? cached_runs : cached_transposes;
+  const ChunkGrid grid =
+      make_grid(views, to, from, stores, stores == Stores::cached ? cached : streamed_chunks);
   std::vector<Kind> kinds;
   kinds.reserve(grid.kinds());
   for (int kind = 0; kind < grid.kinds(); ++kind) {
@@ -78,8 +85,7 @@ CopyPlan::Kind::Kind(JointViews views, DType to, DType from, Stores stores) {
     return;
   }
   coalesce(views);
-  const ChunkGrid grid = make_grid(
-      views, to, from, writes_whole_lines(views[0], to, stores) ? aligned_blocks : unaligned_blocks);
+  const ChunkGrid grid = make_grid(views, to, from, stores, streamed_blocks);
   for (int kind = 0; kind < grid.kinds(); ++kind) {
     moves.emplace_back(grid.chunk(views[0], kind), to, grid.chunk(views[1], kind), from,
                        stores_in(grid, stores));
@@ -109,7 +115,8 @@ void CopyPlan::Kind::run(std::byte* dst, const std::byte* src, Lookahead ahead) 
 void CopyPlan::run(std::byte* dst, const std::byte* src, int64_t begin, int64_t end) const {
   for (const Pass& pass : passes_) {
     const int64_t count = pass.grid.count();
-    if (begin < count && end > 0) pass.run(dst, src, std::max<int64_t>(begin, 0), std::min(end, count));
+    if (begin < count && end > 0)
+      pass.run(dst, src, std::max<int64_t>(begin, 0), std::min(end, count));
     begin -= count;
     end -= count;
   }
@@ -123,7 +130,9 @@ void CopyPlan::Pass::run(std::byte* dst, const std::byte* src, int64_t begin, in
     const std::byte* const from = src + cursor.offset(1);
     cursor.advance();
     const std::vector<int64_t>& lines = kinds[cursor.kind()].source_lines;
-    kind.run(to, from, {.base = src + cursor.offset(1), .next = lines.data(), .end = lines.data() + lines.size()});
+    kind.run(
+        to, from,
+        {.base = src + cursor.offset(1), .next = lines.data(), .end = lines.data() + lines.size()});
   }
 }
 

@@ -107,8 +107,10 @@ bool select_repack(Step& step, int64_t bytes, const Loop& runs) {
   const bool masked = runs.dst > bytes;
   if (runs.dst < bytes || runs.src < bytes || (masked && !has_masked_stores)) return false;
   const int64_t batch = runs_per_vector(runs);
-  const auto parts = static_cast<int>(4 / std::gcd(std::gcd(bytes, 4), std::gcd(runs.dst, runs.src)));
-  if (batch < std::max(2 * parts, 3) || runs.count * std::min(runs.dst, runs.src) < 4 * vector_bytes) {
+  const auto parts =
+      static_cast<int>(4 / std::gcd(std::gcd(bytes, 4), std::gcd(runs.dst, runs.src)));
+  if (batch < std::max(2 * parts, 3) ||
+      runs.count * std::min(runs.dst, runs.src) < 4 * vector_bytes) {
     return false;
   }
   step.kernel = masked ? repack_kernel<has_masked_stores>(parts) : repack_kernel<false>(parts);

@@ -118,7 +118,8 @@ Kernel select_run(int64_t bytes) {
 
 Kernel select_streaming(int64_t bytes, bool whole_lines) {
   if (!whole_lines) return for_each_unit<StreamedRun>;
-  return bytes == cache_line ? for_each_unit<StreamedLines, cache_line> : for_each_unit<StreamedLines>;
+  return bytes == cache_line ? for_each_unit<StreamedLines, cache_line>
+                             : for_each_unit<StreamedLines>;
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
@@ -133,7 +134,9 @@ HWY_EXPORT(select_run);
 HWY_EXPORT(select_streaming);
 
 Kernel run_kernel(int64_t bytes) { return HWY_DYNAMIC_DISPATCH(select_run)(bytes); }
-Kernel streaming_kernel(int64_t bytes, bool whole_lines) { return HWY_DYNAMIC_DISPATCH(select_streaming)(bytes, whole_lines); }
+Kernel streaming_kernel(int64_t bytes, bool whole_lines) {
+  return HWY_DYNAMIC_DISPATCH(select_streaming)(bytes, whole_lines);
+}
 void finish_streaming() { hwy::FlushStream(); }
 
 }  // namespace tilewise::cpu

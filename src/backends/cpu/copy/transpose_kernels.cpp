@@ -58,7 +58,8 @@ class Transpose {
   HWY_INLINE void operator()(std::byte* to, const std::byte* from, Lookahead& /*ahead*/) const {
     cover_compactly<N>(width_, [&](int64_t x) TILEWISE_LAMBDA {
       cover_compactly<N>(height_, [&](int64_t y) TILEWISE_LAMBDA {
-        square(opaque(to + y * sizeof(T)), opaque(dst_rows_ + x), opaque(from + x * sizeof(T)), opaque(src_rows_ + y));
+        square(opaque(to + y * sizeof(T)), opaque(dst_rows_ + x), opaque(from + x * sizeof(T)),
+               opaque(src_rows_ + y));
       });
     });
   }

@@ -1,0 +1,72 @@
+# Each target installs what it needs: system packages with apt-get, Python packages into .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp')
+# With these, PyTorch and NumPy reuse mapped memory instead of faulting in new pages.
+PEERS_AT_THEIR_BEST := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184
+
+.PHONY: demo test bench gpt2-weights build lint format sanitize test-install system-packages clean
+.NOTPARALLEL:
+.SECONDARY:
+
+demo: configure
+	cmake --build --preset dev --target _native_stub
+	$(BIN)/python examples/demo.py
+
+test: build .venv/has-test
+	ctest --preset dev
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: build .venv/has-test
+	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/bench.py $(ARGS)
+
+gpt2-weights: build .venv/has-test
+	$(PEERS_AT_THEIR_BEST) $(BIN)/python examples/gpt2_weights.py
+
+build: configure
+	cmake --build --preset dev
+
+lint: build .venv/has-lint .venv/has-test
+	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	printf '%s\n' $(filter %.cpp,$(SOURCES)) | xargs -n 1 -P $$(nproc) $(BIN)/clang-tidy -p build/dev --quiet
+
+format: .venv/has-lint
+	$(BIN)/clang-format -i $(SOURCES)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+sanitize: system-packages
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	ctest --preset sanitize
+
+# `pip install .` into a new environment, as a user would, and the demo on that copy.
+test-install: system-packages
+	$(PYTHON) -m venv --clear build/installed
+	build/installed/bin/pip install --quiet .
+	build/installed/bin/python -I examples/demo.py
+
+clean:
+	rm -rf build .venv
+
+# The .pth file makes the package in the build folder importable in .venv.
+.PHONY: configure
+configure: system-packages .venv/has-build
+	test -f build/dev/build.ninja || cmake --preset dev
+	echo "$(CURDIR)/build/dev/python" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/tilewise-dev.pth"
+
+system-packages:
+	@scripts/install-system-packages.sh
+
+.venv/has-pip: | system-packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	touch $@
+
+.venv/has-%: pyproject.toml .venv/has-pip
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
