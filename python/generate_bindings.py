@@ -4,7 +4,6 @@ A declaration is bound if its doc comment ends in a line `/// @python FLAGS`:
 
     function  it is a function of the package
     method    it is also a method of its first argument
-    view      it takes constant time, so it keeps the interpreter lock
 """
 
 import json
@@ -19,7 +18,7 @@ DECLARATION = re.compile(
     re.MULTILINE,
 )
 PARAMETER = re.compile(r"(?P<type>[^=]+) (?P<name>\w+)(?: = (?P<default>.+))?")
-SEQUENCES = ("const Ints&", "const Shape&", "const std::optional<Ints>&")
+SEQUENCES = ("const Ints&", "const Shape&", "const Dims&")
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,9 @@ def definition(
 ) -> str:
     name = match["name"]
     annotations = [p.annotation for p in parameters[1 if scope == "tensor" else 0 :]]
+    if scope == "tensor":
+        # PyTorch's method and function name this one differently.
+        annotations = [text.replace("split_size_or_sections", "split_size") for text in annotations]
     if documented:
         annotations.append(json.dumps(re.sub(r"^/// ?", "", match["doc"], flags=re.M).strip()))
     prelude = "".join(
@@ -76,10 +78,11 @@ def definition(
         for p in parameters
         if p.argument == "spread"
     )
-    lock = "kept" if "view" in match["flags"] else "released"
     held = "".join(f", {p.argument[1:-2]}" for p in parameters if p.argument.endswith(".p"))
     call = f"tilewise::{name}({', '.join(p.argument for p in parameters)})"
-    body = f"{prelude}return run<Lock::{lock}>([&] {{ return {call}; }}{held});"
+    body = prelude + (
+        f"{call};" if match["result"] == "void" else f"return to_python({call}{held});"
+    )
     function = f"[]({', '.join(p.declaration for p in parameters)}) {{ {body} }}"
     return f'  {scope}.def("{name}", {", ".join([function, *annotations])});\n'
 

@@ -63,9 +63,6 @@ class BackendScope {
   BackendScope(const BackendScope&) = delete;
   BackendScope& operator=(const BackendScope&) = delete;
   ~BackendScope();
-
- private:
-  const Backend* previous_;
 };
 
 }  // namespace tilewise

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 
 namespace tilewise {
 
@@ -13,6 +14,14 @@ inline constexpr int max_rank = 32;
 
 /// Dims, sizes or counts as a caller gives them, not yet checked.
 using Ints = SmallVector<int64_t, 8>;
+
+/// Some dims, or none given: `0`, `{0, -1}` or `std::nullopt`.
+struct Dims : std::optional<Ints> {
+  Dims(std::nullopt_t /*none*/ = std::nullopt) {}
+  Dims(const Ints& dims) : optional(dims) {}
+  Dims(std::initializer_list<int64_t> dims) : optional(Ints(dims)) {}
+  Dims(int64_t dim) : optional(Ints{dim}) {}
+};
 
 namespace detail {
 

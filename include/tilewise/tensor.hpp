@@ -42,6 +42,10 @@ struct Padding {
   Scalar value = 0;
   /// Set by `pad_to_tile`: a row-major tensor is padded as 32x32 tiles would pad it.
   bool to_tile = false;
+
+  PaddedShape applied_to(const Shape& shape, Layout layout) const {
+    return (to_tile ? Layout::tile() : layout).pad(shape);
+  }
 };
 
 /// A handle to an array of any rank. Copies of the handle and views share the elements, so
@@ -56,6 +60,22 @@ class Tensor {
   static Tensor unchecked(std::shared_ptr<Storage> storage, DType dtype, Layout layout,
                           const View& view, const Padding& padding = {}) {
     return Tensor(std::make_shared<const Data>(std::move(storage), dtype, layout, view, padding));
+  }
+
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  ~Tensor() = default;
+  /// Assigning to a variable rebinds the handle.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  /// Assigning to a temporary view writes its elements: `x[0] = y`.
+  Tensor& operator=(const Tensor& src) && {
+    copy_(src);
+    return *this;
+  }
+  Tensor& operator=(const Scalar& value) && {
+    fill_(value);
+    return *this;
   }
 
   const Shape& shape() const { return data_->shape; }

@@ -1,5 +1,7 @@
 #include "bindings/casters.hpp"
 
+#include <cmath>
+
 namespace tilewise::python {
 namespace {
 
@@ -23,7 +25,8 @@ std::optional<Scalar> read_integer(PyObject* integer) {
   if (PyErr_Occurred() == nullptr) return large;
   PyErr_Clear();
   const double rounded = PyLong_AsDouble(integer);
-  if (PyErr_Occurred() == nullptr) return rounded;
+  if (PyErr_Occurred() == nullptr)
+    return rounded == -0x1p63 ? std::nextafter(rounded, -0x1p64) : rounded;
   PyErr_Clear();
   return std::nullopt;
 }

@@ -33,6 +33,15 @@ struct type_caster<tilewise::Ints> {
   }
 };
 
+template <>
+struct type_caster<tilewise::Dims> {
+  NB_TYPE_CASTER(tilewise::Dims, make_caster<tilewise::Ints>::Name)
+
+  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return source.is_none() || tilewise::python::read_ints(source, value.emplace());
+  }
+};
+
 /// Holds the sizes unchecked, so that a bad shape is a `ValueError` from the call.
 template <>
 struct type_caster<tilewise::Shape> : type_caster<tilewise::Ints> {

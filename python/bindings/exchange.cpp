@@ -93,7 +93,6 @@ nb::object share(const Tensor& tensor, DType as, bool writable) {
 }
 
 Tensor row_major_copy(const Tensor& tensor) {
-  const nb::gil_scoped_release released;
   return empty(tensor.shape(), tensor.dtype()).copy_(tensor);
 }
 
@@ -117,18 +116,19 @@ nb::object to_array(const Tensor& self, nb::handle dtype, std::optional<bool> co
 nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_version,
                      nb::handle dl_device, std::optional<bool> copy) {
   const bool read_only = self.storage()->access() == Access::read_only;
-  // Before version 1, DLPack cannot mark memory read-only.
-  const bool must_copy = self.layout().is_tiled() || (read_only && max_version.is_none());
-  if (must_copy && copy == false) {
+  const bool marks_read_only = !max_version.is_none() && nb::cast<int>(max_version[0]) >= 1;
+  if (copy == false && (self.layout().is_tiled() || (read_only && !marks_read_only))) {
     throw nb::buffer_error(
         "__dlpack__: a tiled or read-only tensor cannot be exported without a copy");
   }
-  // PyTorch aborts the process on a negative stride.
-  const bool backwards =
-      std::ranges::any_of(self.view().axes, [](const Axis& axis) { return axis.stride() < 0; });
-  const bool copies = must_copy || copy.value_or(backwards);
-  return share<nb::array_api>(copies ? row_major_copy(self) : self, self.dtype(),
-                              copies || !read_only)
+  // PyTorch ignores the read-only mark, and aborts the process on a negative stride.
+  const bool unsafe = read_only || std::ranges::any_of(self.view().axes, [](const Axis& axis) {
+                        return axis.stride() < 0;
+                      });
+  const Tensor plain =
+      self.layout().is_tiled() || copy.value_or(unsafe) ? row_major_copy(self) : self;
+  const bool writable = copy == true || !(read_only || repeats_elements(plain));
+  return share<nb::array_api>(plain, self.dtype(), writable)
       .attr("__dlpack__")("stream"_a = stream, "max_version"_a = max_version,
                           "dl_device"_a = dl_device);
 }
@@ -139,7 +139,7 @@ nb::bytes to_bytes(const Tensor& self) {
       nb::steal<nb::bytes>(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
   if (!bytes.is_valid()) throw nb::python_error();
   auto* const data = reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
-  run<Lock::released>([&] { self.write_bytes({data, size}); });
+  self.write_bytes({data, size});
   return bytes;
 }
 
@@ -167,8 +167,10 @@ void bind_exchange(nb::module_& module, TensorClass& tensor) {
            "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", &to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack_device__",
-           [](const Tensor& /*self*/) { return nb::make_tuple(nb::device::cpu::value, 0); });
+      .def(
+          "__dlpack_device__",
+          [](const Tensor& /*self*/) { return nb::make_tuple(nb::device::cpu::value, 0); },
+          nb::sig("def __dlpack_device__(self) -> tuple[int, int]"));
 }
 
 }  // namespace tilewise::python

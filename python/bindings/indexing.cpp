@@ -39,14 +39,14 @@ Tensor get_item(const Tensor& self, nb::handle key) {
 void set_item(const Tensor& self, nb::handle key, nb::handle value) {
   const Tensor target = get_item(self, key);
   if (const std::optional<Scalar> scalar = read_scalar(value, false)) {
-    run<Lock::released>([&] { target.fill_(*scalar); });
+    target.fill_(*scalar);
     return;
   }
   const auto source =
       nb::cast<Tensor>(nb::isinstance<Tensor>(value)
                            ? nb::borrow(value)
                            : nb::module_::import_("tilewise").attr("asarray")(value, self.dtype()));
-  run<Lock::released>([&] { target.copy_(source); });
+  target.copy_(source);
 }
 
 }  // namespace

@@ -23,37 +23,20 @@ class OpFamily {
   static std::vector<Bind>& all();
 };
 
-enum class Lock : std::uint8_t { kept, released };
+/// A result that is `input` itself comes back as the same Python object.
+inline TensorObject to_python(Tensor result, Held input = {}) {
+  const bool same = input.p != nullptr && result.is(*input.p);
+  return TensorObject(same ? nb::borrow(input.h) : nb::cast(std::move(result)));
+}
 
-/// Calls `op`. A result that is `input` itself comes back as the same Python object, and several
-/// tensors come back as a tuple.
-template <Lock lock, class Op>
-auto run(const Op& op, Held input = {}) {
-  const auto call = [&] {
-    if constexpr (lock == Lock::released) {
-      const nb::gil_scoped_release released;
-      return op();
-    } else {
-      return op();
-    }
-  };
-  using Result = decltype(op());
-  if constexpr (std::is_same_v<Result, Tensor>) {
-    Tensor result = call();
-    const bool same = input.p != nullptr && result.is(*input.p);
-    return TensorObject(same ? nb::borrow(input.h) : nb::cast(std::move(result)));
-  } else if constexpr (std::is_same_v<Result, Tensors>) {
-    Tensors results = call();
-    auto tuple =
-        nb::steal<nb::typed<nb::tuple, Tensor, nb::ellipsis>>(PyTuple_New(std::ssize(results)));
-    if (!tuple.is_valid()) throw nb::python_error();
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      PyTuple_SET_ITEM(tuple.ptr(), i, nb::cast(std::move(results[i])).release().ptr());
-    }
-    return tuple;
-  } else {
-    return call();
+inline auto to_python(Tensors results, Held /*input*/ = {}) {
+  auto tuple =
+      nb::steal<nb::typed<nb::tuple, Tensor, nb::ellipsis>>(PyTuple_New(std::ssize(results)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, nb::cast(std::move(results[i])).release().ptr());
   }
+  return tuple;
 }
 
 /// The integers of a call such as `x.permute(1, 0)`.

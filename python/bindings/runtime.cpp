@@ -2,6 +2,8 @@
 
 #include "bindings/ops.hpp"
 
+#include <unistd.h>
+
 namespace tilewise::python {
 namespace {
 
@@ -10,9 +12,22 @@ struct OpenScope {
   std::optional<BackendScope> scope;
 };
 
+void* release_interpreter() { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; }
+
+void reacquire_interpreter(void* state) {
+  try {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  } catch (...) {
+    // At exit, Python before 3.14 unwinds a daemon thread from here, which would end in a
+    // destructor and abort. Later versions leave the thread waiting, as this does.
+    while (true) pause();
+  }
+}
+
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
+  set_long_call_hooks({.begin = release_interpreter, .end = reacquire_interpreter});
   nb::class_<OpenScope>(module, "_BackendScope")
       .def(nb::init<std::string_view>(), "name"_a)
       .def("close", [](OpenScope& open) { open.scope.reset(); });

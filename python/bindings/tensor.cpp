@@ -107,24 +107,23 @@ void bind_conversions(TensorClass& tensor) {
       "to",
       [](Held self, const nb::args& targets, std::optional<DType> dtype,
          std::optional<Layout> layout, const std::optional<DeviceLike>& device,
-         const std::optional<Scalar>& pad_value) {
+         const std::optional<Scalar>& pad_value, bool copy) {
         const Options options = read_targets(targets, options_of(dtype, layout, device));
-        return run<Lock::released>([&] { return self.p->to(options, pad_value); }, self);
+        const Tensor result = self.p->to(options, pad_value);
+        return to_python(copy && result.is(*self.p) ? result.clone() : result, self);
       },
       "targets"_a, "dtype"_a = nb::none(), "layout"_a = nb::none(), "device"_a = nb::none(),
-      "pad_value"_a = nb::none(),
+      "pad_value"_a = nb::none(), "copy"_a = false,
       "Converts to any of a layout, a dtype and a device, in one pass.\n\n"
-      "Returns this tensor if nothing changes. The result's padding is `pad_value`: by default 0,\n"
+      "Returns this tensor if nothing changes, unless `copy` is set. The result's padding is\n"
+      "`pad_value`: by default 0, "
       "or the value that was given to `pad_to_tile`.");
   for (const auto& [method, dtype] :
        {std::pair("double", float64), std::pair("float", float32), std::pair("half", float16),
         std::pair("bfloat16", bfloat16), std::pair("long", int64), std::pair("int", int32),
         std::pair("bool", bool_)}) {
     tensor.def(
-        method,
-        [target = dtype](Held self) {
-          return run<Lock::released>([&] { return self.p->to(target); }, self);
-        },
+        method, [target = dtype](Held self) { return to_python(self.p->to(target), self); },
         fmt::format("`to({})`.", name(dtype)).c_str());
   }
 }

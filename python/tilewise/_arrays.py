@@ -53,10 +53,9 @@ def tensor(
     device: Device | str | None = None,
 ) -> Tensor:
     """`asarray`, but the result never shares memory with `data`."""
-    result = asarray(data, dtype, layout, device)
-    if isinstance(data, _NUMBERS + _NESTED) or result.data_ptr() != asarray(data).data_ptr():
-        return result
-    return result.clone()
+    if isinstance(data, _NUMBERS + _NESTED):
+        return asarray(data, dtype, layout, device)
+    return asarray(data).to(dtype=dtype, layout=layout, device=device, copy=True)
 
 
 def _first_leaf(obj: Any) -> Any:

@@ -32,6 +32,15 @@ std::atomic<bool> workers_lost{false};
 [[maybe_unused]] const int fork_handler =
     pthread_atfork(nullptr, nullptr, [] { workers_lost = workers_started.load(); });
 
+LongCallHooks long_call_hooks;
+
+thread_local bool inside_loop = false;
+
+struct InsideLoop {
+  InsideLoop() { inside_loop = true; }
+  ~InsideLoop() { inside_loop = false; }
+};
+
 /// Arenas are never destroyed, as another thread may be working in one.
 tbb::task_arena& arena_for(int threads) {
   thread_local std::pair<int, tbb::task_arena*> last{0, nullptr};
@@ -51,6 +60,16 @@ tbb::task_arena& arena_for(int threads) {
 
 }  // namespace
 
+void set_long_call_hooks(LongCallHooks hooks) { long_call_hooks = hooks; }
+
+LongCall::LongCall(int64_t bytes) {
+  if (bytes >= parallel_bytes && long_call_hooks.begin != nullptr) token_ = long_call_hooks.begin();
+}
+
+LongCall::~LongCall() {
+  if (token_ != nullptr) long_call_hooks.end(token_);
+}
+
 int get_num_threads() {
   if (workers_lost.load(std::memory_order_relaxed)) return 1;
   if (const int requested = requested_threads.load(std::memory_order_relaxed)) return requested;
@@ -66,8 +85,9 @@ void set_num_threads(int64_t count) {
 }
 
 void detail::run_parallel(int64_t count, int64_t bytes, RangeBody body, const void* context) {
+  const LongCall long_call(bytes);
   const int threads = get_num_threads();
-  if (threads == 1) {
+  if (threads == 1 || count <= 1 || inside_loop) {
     body(context, 0, count);
     return;
   }
@@ -79,7 +99,10 @@ void detail::run_parallel(int64_t count, int64_t bytes, RangeBody body, const vo
   arena_for(threads).execute([&] {
     tbb::parallel_for(
         tbb::blocked_range<int64_t>(0, pieces),
-        [&](const auto& range) { body(context, start_of(range.begin()), start_of(range.end())); },
+        [&](const auto& range) {
+          const InsideLoop inside;
+          body(context, start_of(range.begin()), start_of(range.end()));
+        },
         tbb::simple_partitioner());
   });
 }

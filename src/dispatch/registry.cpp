@@ -52,6 +52,9 @@ const Backend& backend_named(std::string_view name) {
   return *backend;
 }
 
+/// Coroutines close their scopes in any order, so this is a list and not a stack.
+thread_local std::vector<std::pair<const BackendScope*, const Backend*>> open_scopes;
+/// That of the newest open scope, where it is quick to read.
 thread_local const Backend* scoped_backend = nullptr;
 
 }  // namespace
@@ -105,10 +108,13 @@ const Backend& active_backend() {
   return scoped_backend != nullptr ? *scoped_backend : cpu_node().backend;
 }
 
-BackendScope::BackendScope(std::string_view name) : previous_(scoped_backend) {
-  scoped_backend = &backend_named(name);
+BackendScope::BackendScope(std::string_view name) {
+  scoped_backend = open_scopes.emplace_back(this, &backend_named(name)).second;
 }
 
-BackendScope::~BackendScope() { scoped_backend = previous_; }
+BackendScope::~BackendScope() {
+  std::erase_if(open_scopes, [&](const auto& scope) { return scope.first == this; });
+  scoped_backend = open_scopes.empty() ? nullptr : open_scopes.back().second;
+}
 
 }  // namespace tilewise

@@ -121,10 +121,7 @@ int64_t normalize(Axis& axis) {
   return shift;
 }
 
-View dense_view(const Ints& extents, Layout layout) {
-  if (!layout.is_tiled()) return dense_corner(extents, extents, layout);
-  return dense_corner(extents, layout.pad(extents).sizes(), layout);
-}
+View dense_view(const Ints& extents) { return dense_corner(extents, extents, Layout::row_major()); }
 
 View dense_view(const PaddedShape& padded, Layout layout) {
   return dense_corner(padded.sizes(), padded.sizes(), layout);
@@ -150,16 +147,19 @@ View dense_corner(const Ints& extents, const Ints& padded, Layout layout) {
   return view;
 }
 
-std::optional<View> broadcast_view(const View& view, const Ints& extents) {
+bool broadcasts_to(const Ints& from, const Ints& to) {
+  return from.size() <= to.size() &&
+         std::equal(from.begin(), from.end(), to.end() - from.size(),
+                    [](int64_t size, int64_t wanted) { return size == wanted || size == 1; });
+}
+
+View repeated_view(const View& view, const Ints& extents) {
   const int added = static_cast<int>(extents.size()) - view.rank();
-  if (added < 0) return std::nullopt;
   View result;
   result.base = view.base;
   for (int dim = -added; dim < view.rank(); ++dim) {
-    const int64_t extent = extents[dim + added];
     const bool repeats = dim < 0 || view.axes[dim].extent == 1;
-    if (!repeats && view.axes[dim].extent != extent) return std::nullopt;
-    result.axes.push_back(repeats ? Axis::plain(extent, 0) : view.axes[dim]);
+    result.axes.push_back(repeats ? Axis::plain(extents[dim + added], 0) : view.axes[dim]);
   }
   return result;
 }

@@ -13,8 +13,8 @@ namespace tilewise {
 /// equal and most axes become plain. Returns what must be added to the view's base.
 int64_t normalize(Axis& axis);
 
-/// The view of a new tensor with these extents.
-View dense_view(const Ints& extents, Layout layout = Layout::row_major());
+/// The view of a new row-major tensor with these extents.
+View dense_view(const Ints& extents);
 
 /// The view of every element of `padded`, in `layout`.
 View dense_view(const PaddedShape& padded, Layout layout);
@@ -22,12 +22,26 @@ View dense_view(const PaddedShape& padded, Layout layout);
 /// The corner at the origin of a dense tensor of sizes `padded`, which may have more dims.
 View dense_corner(const Ints& extents, const Ints& padded, Layout layout);
 
-/// `view` repeated to `extents` by NumPy's rule, if it fits.
-std::optional<View> broadcast_view(const View& view, const Ints& extents);
+/// Whether `from` can be repeated to `to` by NumPy's rule.
+bool broadcasts_to(const Ints& from, const Ints& to);
+
+/// `view` repeated to `extents`, which it broadcasts to.
+View repeated_view(const View& view, const Ints& extents);
 
 /// The same elements in row-major order with other extents, if digits split and merge exactly.
 /// Only a `tiled` view may get axes of several digits.
 std::optional<View> reshape_view(const View& view, const Ints& extents, bool tiled);
+
+/// Whether the view's elements follow each other in memory, in row-major order.
+inline bool is_one_run(const View& view) {
+  int64_t stride = 1;
+  for (int dim = view.rank() - 1; dim >= 0; --dim) {
+    const Axis& axis = view.axes[dim];
+    if (axis.extent > 1 && (!axis.is_plain() || axis.stride() != stride)) return false;
+    stride *= axis.extent;
+  }
+  return true;
+}
 
 /// The lowest and the highest element offset of a view that is not empty.
 struct Reach {

@@ -3,6 +3,7 @@
 #include <tilewise/runtime.hpp>
 
 #include "core/arithmetic.hpp"
+#include "core/parallel.hpp"
 #include "layout/pieces.hpp"
 
 #include <numeric>
@@ -42,6 +43,7 @@ void write_in_slabs(const Tensor& dst, DType dtype, int64_t row,
     if (unit <= slab / Layout::default_tile_size) unit *= Layout::default_tile_size;
     if (unit <= slab) slab -= slab % unit;
   }
+  const LongCall long_call(count * itemsize(dtype));
   const Storage storage(slab * itemsize(dtype));
   TransferBatch batch;
   for (int64_t first = 0; first < count; first += slab) {

@@ -10,7 +10,7 @@ Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout la
     return Tensor::unchecked(std::move(storage), dtype, layout, dense_view(sizes));
   }
   const bool nonzero_padding = encode(op, padding.value, dtype) != Element{};
-  const PaddedShape padded = (padding.to_tile ? Layout::tile() : layout).pad(sizes);
+  const PaddedShape padded = padding.applied_to(sizes, layout);
   auto storage = std::make_shared<Storage>(checked_mul(op, padded.volume(), itemsize(dtype)));
   Tensor tensor = Tensor::unchecked(std::move(storage), dtype, layout,
                                     dense_corner(sizes, padded.sizes(), layout), padding);
@@ -61,6 +61,17 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
                  tensor.storage()->data() + (highest + 1) * size);
   };
   return meet(whole(a), whole(b)) && meet(spanned(a), spanned(b));
+}
+
+Tensor apart_from(const Tensor& output, const Tensor& input) {
+  if (!may_overlap(output, input)) return input;
+  View distinct = input.view();
+  for (Axis& axis : distinct.axes) {
+    if (axis.is_plain() && axis.stride() == 0) axis.extent = 1;
+  }
+  const Tensor copy = new_tensor("copy", distinct.extents(), input.dtype(), Layout::row_major());
+  transfer(copy, {input, distinct});
+  return copy.with_view(repeated_view(copy.view(), input.shape().sizes()));
 }
 
 Operand Constant::like(View view) const {

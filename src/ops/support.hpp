@@ -30,6 +30,9 @@ void require_writable(std::string_view op, const Tensor& tensor);
 /// Whether the ranges of memory that the two span meet.
 bool may_overlap(const Tensor& a, const Tensor& b);
 
+/// `input`, or a copy of it if a write to `output` could change it. Broadcast dims stay broadcast.
+Tensor apart_from(const Tensor& output, const Tensor& input);
+
 inline void transfer(const Operand& dst, const Operand& src) {
   const primitives::Transfer one{.dst = dst, .src = src};
   primitives::copy({&one, 1});

@@ -3,6 +3,8 @@
 #include "core/check.hpp"
 #include "layout/algebra.hpp"
 
+#include <cmath>
+
 namespace tilewise {
 
 Tensor::Data::Data(std::shared_ptr<Storage> storage, DType dtype, Layout layout, const View& view,
@@ -21,6 +23,17 @@ Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, Layout layout, con
                const Padding& padding)
     : data_(std::make_shared<const Data>(std::move(storage), dtype, layout, view, padding)) {
   if (numel() == 0) return;
+  // In floating point, which cannot overflow, this bounds the terms that `reach` adds up.
+  double bound = std::abs(static_cast<double>(view.base));
+  for (const Axis& axis : view.axes) {
+    const auto size = [](int64_t value) { return std::abs(static_cast<double>(value)); };
+    const double positions = size(axis.origin) + size(axis.step) * size(axis.extent);
+    bound += positions * (1 + size(axis.strides[2])) +
+             32 * (size(axis.strides[0]) + size(axis.strides[1]));
+    if (axis.bits[0] < 0 || axis.bits[1] < 0 || axis.bits[0] > 5 - axis.bits[1]) bound = INFINITY;
+  }
+  if (bound > 0x1p62)
+    fail("Tensor", "the view's offsets overflow 64 bits, or its digits are too wide");
   const auto [lowest, highest] = reach(view);
   const auto elements = static_cast<int64_t>(data_->storage->size()) / itemsize(dtype);
   if (lowest < 0 || highest >= elements) {
@@ -33,21 +46,11 @@ Tensor Tensor::with_view(const View& view) const {
   return unchecked(storage(), dtype(), layout(), view);
 }
 
-PaddedShape Tensor::padded_shape() const {
-  return (padding().to_tile ? Layout::tile() : layout()).pad(shape());
-}
+PaddedShape Tensor::padded_shape() const { return padding().applied_to(shape(), layout()); }
 
 bool Tensor::is_contiguous() const {
   if (numel() == 0) return true;
-  if (!layout().is_tiled()) {
-    int64_t stride = 1;
-    for (int dim = ndim() - 1; dim >= 0; --dim) {
-      const Axis& axis = view().axes[dim];
-      if (axis.extent > 1 && axis.stride() != stride) return false;
-      stride *= axis.extent;
-    }
-    return true;
-  }
+  if (!layout().is_tiled()) return is_one_run(view());
   const int64_t tile = int64_t{layout().tile_height()} * layout().tile_width();
   const auto elements = static_cast<int64_t>(storage()->size()) / itemsize(dtype());
   if (view().base % tile != 0) return false;

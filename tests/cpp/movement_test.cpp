@@ -130,7 +130,7 @@ TEST_P(Movement, CompositeOps) {
   const Tensor x = make<int>({1, 2, 3, 4, 5, 6}, {2, 3}, Layout::tile());
   EXPECT_THAT(values_of<int>(flip(x, {1})), ElementsAre(3, 2, 1, 6, 5, 4));
   EXPECT_THAT(values_of<int>(roll(x, {1})), ElementsAre(6, 1, 2, 3, 4, 5));
-  EXPECT_THAT(values_of<int>(roll(x, {-1}, Ints{1})), ElementsAre(2, 3, 1, 5, 6, 4));
+  EXPECT_THAT(values_of<int>(roll(x, {-1}, {1})), ElementsAre(2, 3, 1, 5, 6, 4));
   EXPECT_THAT(values_of<int>(pad(x, {1, -1}, "constant", 9)), ElementsAre(9, 1, 2, 9, 4, 5));
   EXPECT_THAT(values_of<int>(pad(x[0], {2, 1}, "reflect")), ElementsAre(3, 2, 1, 2, 3, 2));
   EXPECT_THAT(values_of<int>(repeat_interleave(x[1], 2)), ElementsAre(4, 4, 5, 5, 6, 6));

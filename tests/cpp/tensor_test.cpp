@@ -25,7 +25,8 @@ TEST(Tensor, BorrowsMemoryWithAnyStrides) {
   std::array<int, 6> memory{0, 1, 2, 3, 4, 5};
   const Tensor x = borrow(&memory[2], {3, 2}, {-1, 3}, int32);
   EXPECT_THAT(x.to_vector<int>(), ElementsAre(2, 5, 1, 4, 0, 3));
-  x[0].fill_(7);
+  x[0] = 6;
+  x[{0, ellipsis}] = full({2}, 7);
   EXPECT_THAT(memory, ElementsAre(0, 1, 7, 3, 4, 7));
   EXPECT_THROW(borrow(memory.data(), {6}, {1}, int32, Access::read_only).fill_(0), ValueError);
 }
@@ -45,9 +46,11 @@ TEST(Tensor, NonzeroPadValuesAreInMemory) {
 }
 
 TEST(Tensor, RefusesAViewOutsideItsStorage) {
-  const View view{.base = 1, .axes = {Axis::plain(4, 1)}};
-  EXPECT_THROW(Tensor(std::make_shared<Storage>(16), float32, Layout::row_major(), view),
-               ValueError);
+  for (const int64_t stride : {int64_t{1}, int64_t{-1}, int64_t{1} << 62}) {
+    const View view{.base = 0, .axes = {Axis::plain(5, stride)}};
+    EXPECT_THROW(Tensor(std::make_shared<Storage>(16), float32, Layout::row_major(), view),
+                 ValueError);
+  }
 }
 
 TEST(Tensor, ErrorsAreTypedAndNameTheCause) {

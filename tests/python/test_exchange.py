@@ -80,7 +80,10 @@ def test_read_only_memory_stays_read_only():
     assert x.data_ptr() == array.ctypes.data
     assert not x.numpy().flags.writeable
     assert not np.from_dlpack(x).flags.writeable
-    assert torch.from_dlpack(x.__dlpack__()).data_ptr() != x.data_ptr()
+    assert np.from_dlpack(x, copy=False).ctypes.data == x.data_ptr()
+    for exported in (x, x.__dlpack__(), x.__dlpack__(max_version=(0, 8))):
+        torch.from_dlpack(exported).zero_()
+    assert array.tolist() == list(range(6))
 
 
 def test_arrays_that_cannot_be_borrowed_are_copied():

@@ -70,7 +70,7 @@ def test_pad_from_the_edges(mode, numpy_mode, pair, data):
     assert_same(padded, np.pad(array, widths, numpy_mode), tensor.layout)
 
 
-@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
 def test_pad_from_the_edges_while_cropping(mode, layout):
     array = np.arange(120, dtype=np.float32).reshape(2, 6, 10)
     expected = torch.nn.functional.pad(to_torch(array), (-2, 3, 4, -1), mode)

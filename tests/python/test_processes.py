@@ -92,3 +92,24 @@ def test_freed_buffers_are_reused():
     assert tw.empty(3_000_000).data_ptr() == address
     tw.empty_cache()
     assert np.all(tw.ones(3_000_000).numpy() == 1)
+
+
+def test_scopes_may_close_in_any_order(backend):
+    first, second = tw.backend("reference"), tw.backend("reference")
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    second.__exit__(None, None, None)
+    assert tw.active_backend() == backend
+
+
+@cpu_only
+def test_exit_while_a_daemon_thread_is_in_a_long_call():
+    run_python("""
+import threading, time, tilewise as tw
+def work(x=tw.ones(1000, 1000)):
+    while True:
+        x.T.clone()
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+""")

@@ -60,8 +60,7 @@ Tensor flip(const Tensor& input, const Ints& dims);
 
 /// A copy rotated by `shifts` along `dims`. Without dims, the flattened tensor is rotated.
 /// @python method
-Tensor roll(const Tensor& input, const Ints& shifts,
-            const std::optional<Ints>& dims = std::nullopt);
+Tensor roll(const Tensor& input, const Ints& shifts, const Dims& dims = std::nullopt);
 
 /// Copies of the whole tensor, `repeats[i]` of them along dim `i`. More counts add leading dims.
 /// @python method
@@ -82,7 +81,8 @@ Tensor repeat_interleave(const Tensor& input, int64_t repeats,
 /// @python method
 Tensor pad_to_tile(const Tensor& input, const Scalar& value = 0);
 
-/// A copy cut to `shape` from the origin. `shape` must fill the same 32x32 tiles as the input's.
+/// The padded tensor cut to `shape`, which must fill the same 32x32 tiles as the input's. Where it
+/// is larger than the logical shape, it asks for pad values.
 /// @python method
 Tensor unpad_from_tile(const Tensor& input, const Shape& shape);
 

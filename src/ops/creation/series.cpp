@@ -24,8 +24,7 @@ Generator& generator() {
   return shared;
 }
 
-Tensor generate(const Shape& shape, const Options& options, DType computed, const Series& series) {
-  Tensor output = empty(shape, options);
+Tensor generate(Tensor output, DType computed, const Series& series) {
   write_in_slabs(output, computed, 1, [&](const Operand& buffer, int64_t first) {
     primitives::generate(buffer, series, first);
   });
@@ -43,12 +42,13 @@ Tensor random(std::string_view op, Series::Kind kind, const Shape& shape, const 
   if (!is_floating_point(dtype)) {
     fail<TypeError>(op, "the dtype must be a floating-point one, not {}", name(dtype));
   }
+  Tensor output = empty(shape, options);
   // Uniform numbers get no more bits than the dtype has, so that none is rounded up to 1.
   const Series series{.kind = kind,
                       .seed = generator().seed,
                       .stream = generator().calls++,
                       .precision = significant_bits(dtype)};
-  return generate(shape, options, dtype == float64 ? float64 : float32, series);
+  return generate(std::move(output), dtype == float64 ? float64 : float32, series);
 }
 
 __extension__ using Int128 = __int128;
@@ -96,7 +96,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const 
            dtype);
     if (whole) computed = int64;
   }
-  return generate({count}, with_dtype(options, dtype), computed, series);
+  return generate(empty({count}, with_dtype(options, dtype)), computed, series);
 }
 
 Tensor arange(const Scalar& end, const Options& options) { return arange(0, end, 1, options); }

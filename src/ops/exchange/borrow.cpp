@@ -31,7 +31,7 @@ Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype, 
 
 Tensor from_bytes(std::span<std::byte> bytes, const Shape& shape, DType dtype, Layout layout,
                   Access access, std::shared_ptr<const void> owner, const Padding& padding) {
-  const PaddedShape padded = (padding.to_tile ? Layout::tile() : layout).pad(shape);
+  const PaddedShape padded = padding.applied_to(shape, layout);
   const int64_t needed = checked_mul("from_bytes", padded.volume(), itemsize(dtype));
   if (std::ssize(bytes) != needed) {
     fail("from_bytes", "shape {} of {} in {} takes {} bytes, not {}", text(shape), name(dtype),

@@ -11,17 +11,16 @@ namespace {
 View broadcast_source(const Tensor& dst, const Tensor& src) {
   View view = src.view();
   while (view.rank() > dst.ndim() && view.axes[0].extent == 1) view.select(0, 0);
-  const std::optional<View> repeated = broadcast_view(view, dst.shape().sizes());
-  if (!repeated) {
+  if (!broadcasts_to(view.extents(), dst.shape().sizes())) {
     fail("copy_", "a source of shape {} does not broadcast to shape {}", text(src.shape()),
          text(dst.shape()));
   }
-  return *repeated;
+  return repeated_view(view, dst.shape().sizes());
 }
 
 const Op copy_op(
     "copy_", +[](const Tensor& input, const Tensor& src) {
-      const Tensor apart = may_overlap(input, src) ? clone(src) : src;
+      const Tensor apart = apart_from(input, src);
       transfer(input, {apart, broadcast_source(input, apart)});
     });
 

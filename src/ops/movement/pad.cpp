@@ -117,6 +117,14 @@ Tensor pad(const Tensor& input, const Ints& pad, std::string_view mode,
     }
   }
   checked_volume("pad", place(input.shape(), pad).sizes);
+  if (mode == "circular" && std::ranges::any_of(pad, [](int64_t amount) { return amount < 0; })) {
+    // PyTorch wraps round what is left after cropping.
+    Ints crop = pad;
+    Ints grow = pad;
+    for (int64_t& amount : crop) amount = std::min<int64_t>(amount, 0);
+    for (int64_t& amount : grow) amount = std::max<int64_t>(amount, 0);
+    return tilewise::pad(tilewise::pad(input, crop), grow, mode);
+  }
   return pad_op(input, pad, mode, value.value_or(0));
 }
 

@@ -79,7 +79,7 @@ Tensor flip(const Tensor& input, const Ints& dims) {
   return flip_op(input, resolve_dims("flip", input.shape(), dims));
 }
 
-Tensor roll(const Tensor& input, const Ints& shifts, const std::optional<Ints>& dims) {
+Tensor roll(const Tensor& input, const Ints& shifts, const Dims& dims) {
   const bool flattened = !dims || dims->empty();
   if (shifts.size() != (flattened ? 1 : dims->size())) {
     fail("roll", "shifts {} must have one entry for each of dims {}, or one if there are none",

@@ -20,7 +20,7 @@ const Op view_op(
 
 const Op expand_op(
     "expand", +[](const Tensor& input, const Ints& size) {
-      return input.with_view(broadcast_view(input.view(), size).value_or(View{}));
+      return input.with_view(repeated_view(input.view(), size));
     });
 
 }  // namespace
@@ -37,7 +37,7 @@ Tensor view(const Tensor& input, DType dtype) {
   return {input.storage(), dtype, input.layout(), input.view()};
 }
 
-Tensor squeeze(const Tensor& input, const std::optional<Ints>& dim) {
+Tensor squeeze(const Tensor& input, const Dims& dim) {
   const DimSet chosen = dim ? dim_set(resolve_dims("squeeze", input.shape(), *dim)) : ~DimSet();
   Ints sizes;
   for (int i = 0; i < input.ndim(); ++i) {

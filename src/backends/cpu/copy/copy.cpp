@@ -4,6 +4,7 @@
 #include "backends/cpu/overrides.hpp"
 #include "backends/cpu/plan_cache.hpp"
 #include "core/parallel.hpp"
+#include "layout/algebra.hpp"
 
 #include <cstring>
 
@@ -11,17 +12,6 @@ namespace tilewise::cpu {
 namespace {
 
 using primitives::Transfer;
-
-/// Whether the view's elements follow each other in memory, in row-major order.
-bool is_one_run(const View& view) {
-  int64_t stride = 1;
-  for (int dim = view.rank() - 1; dim >= 0; --dim) {
-    const Axis& axis = view.axes[dim];
-    if (axis.extent > 1 && (!axis.is_plain() || axis.stride() != stride)) return false;
-    stride *= axis.extent;
-  }
-  return true;
-}
 
 /// One transfer, as chunks that threads can share.
 class Job {
