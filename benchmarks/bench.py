@@ -11,11 +11,14 @@ from pathlib import Path
 import tilewise as tw
 import torch
 from cases import BUILT_IN, Case, random_cases, read_cases
-from jobs import BUILDERS, fills_tiles, is_right
+from compute import COMPUTE
+from jobs import fills_tiles, is_right
+from moves import MOVES
 from report import Result, print_header, print_row, print_summary
 from small_calls import report_small_calls
-from timing import compare, copy_sampler, sample
+from timing import compare, limit_sampler, sample
 
+BUILDERS = MOVES | COMPUTE
 LAYOUTS = {"ROW_MAJOR": tw.ROW_MAJOR, "TILE": tw.TILE}
 PEERS = ["pytorch", "numpy", "given"]
 
@@ -27,6 +30,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--random", type=int, default=0, metavar="N", help="draw N shapes instead")
     add("--seed", type=int, default=0, help="the seed of --random")
     add("--ops", nargs="+", choices=BUILDERS, default=list(BUILDERS))
+    add(
+        "--as",
+        dest="as_ops",
+        nargs="+",
+        choices=COMPUTE,
+        help="run these ops on the shapes instead",
+    )
+    add("--args", type=json.loads, default={}, help="JSON to add to the arguments of each case")
     add("--dtypes", nargs="+", choices=tw.DType.__members__, default=["float32", "bfloat16"])
     add("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="'given': Tilewise with out=")
@@ -52,25 +63,33 @@ def select_cases(arguments: argparse.Namespace) -> list[Case]:
         cases += read_cases(file)
     if unknown := sorted({case.op for case in cases} - set(BUILDERS)):
         print(f"Leaving out ops that have no benchmark: {', '.join(unknown)}")
-    return [
+    chosen = [
         case
         for case in cases
         if case.op in arguments.ops and arguments.min <= case.elements <= arguments.max
-    ][:: arguments.every]
+    ]
+    return [
+        Case(op, case.shapes, ({} if arguments.as_ops else case.args) | arguments.args)
+        for case in chosen[:: arguments.every]
+        for op in arguments.as_ops or [case.op]
+    ]
 
 
 def measure(case: Case, dtype: str, layout: str, arguments: argparse.Namespace) -> Result | None:
     converts = case.op.endswith("tilize")
     if converts and layout != arguments.layouts[-1]:
         return None
-    if layout == "TILE" and not arguments.thin_tiles and not all(map(fills_tiles, case.shapes)):
+    tiled = case.shapes[-1:] if case.op in ("linear", "embedding") else case.shapes
+    if layout == "TILE" and not arguments.thin_tiles and not all(map(fills_tiles, tiled)):
         return None
     try:
         job = BUILDERS[case.op](case, tw.DType[dtype], LAYOUTS[layout])
     except (KeyError, ValueError, IndexError, TypeError) as error:
         raise SystemExit(f"{case.op} {case}: bad or missing argument: {error}") from None
-    thin = not all(fills_tiles(out.shape) for out in job.expected)
-    if job.traffic == 0 or (layout == "TILE" and thin and not arguments.thin_tiles):
+    thin = case.op not in ("sum", "linear") and not all(
+        fills_tiles(out.shape) for out in job.expected
+    )
+    if job.work.traffic == 0 or (layout == "TILE" and thin and not arguments.thin_tiles):
         return None
     if not is_right(job):
         raise SystemExit(f"{case.op} {case} in {dtype} {layout}: the result is not PyTorch's")
@@ -80,9 +99,11 @@ def measure(case: Case, dtype: str, layout: str, arguments: argparse.Namespace) 
         for name, call in calls.items()
         if call is not None and name in ("ours", *arguments.peers)
     }
-    samplers["limit"] = copy_sampler(job.traffic, arguments.budget)
+    samplers["limit"] = limit_sampler(job.work, arguments.budget)
     seconds = compare(samplers, arguments.rounds)
-    return Result(case.op, str(case), dtype, "TILE" if converts else layout, job.traffic, seconds)
+    return Result(
+        case.op, str(case), dtype, "TILE" if converts else layout, job.work.traffic, seconds
+    )
 
 
 def main() -> None:

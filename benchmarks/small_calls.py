@@ -10,6 +10,7 @@ CALLS = {
     "split of [1,256,2]": ("logits.split(1, -1)", "np.split(logits, 2, -1)"),
     "narrow": ("logits.narrow(1, 3, 100)", "logits[:, 3:103]"),
     "index": ("cube[1, :, 1:3]", "cube[1, :, 1:3]"),
+    "add of 720": ("cube + cube", "cube + cube"),
     "dense permute of 720": (
         "cube.permute(4, 2, 0, 1, 3).contiguous()",
         "cube.transpose(4, 2, 0, 1, 3).copy()",

@@ -3,6 +3,7 @@
 // The ops that have no default. Every other op is made of these, and a backend that implements
 // them runs everything. They check nothing; call the ops in ops/ instead.
 
+#include <tilewise/program.hpp>
 #include <tilewise/tensor.hpp>
 
 namespace tilewise::primitives {
@@ -31,6 +32,58 @@ struct Transfer {
 /// Copies each source to its destination, which has the same extents, casting where the dtypes
 /// differ. No element is written twice, or both read and written.
 void copy(std::span<const Transfer> transfers);
+
+/// Runs `program` on each element of `inputs`, which have the extents of `dst`. An input either
+/// shares no element with `dst`, or is exactly `dst`.
+void map(const Operand& dst, const Program& program, std::span<const Operand> inputs);
+
+/// Floats are accumulated in blocks, in float32 or wider, and integers in 64 bits. NaN wins any
+/// comparison, and the first of equal values wins.
+struct Reduction {
+  enum class Kind : std::uint8_t {
+    sum,      ///< first: the sum / `divisor`
+    product,  ///< first
+    max,      ///< first
+    min,      ///< first
+    argmax,   ///< first: the value; second: its index, row-major over the reduced dims
+    argmin,   ///< as argmax
+    moments,  ///< first: the mean; second: the sum of squares about it / `divisor`
+    exp_sum,  ///< first: the maximum; second: the sum of exp(x - first), if first is finite
+  };
+
+  Kind kind = Kind::sum;
+  std::uint64_t dims = 0;  ///< A bit for each reduced dim.
+  double divisor = 1;
+  Program prologue;  ///< If it has code, that is applied to each element first.
+};
+
+/// The outputs have the extents of `src`, with 1 for the reduced dims. Either may be null.
+void reduce(const Operand* first, const Operand* second, const Operand& src,
+            const Reduction& reduction);
+
+/// The running sum along `dim`, in float64 or int64. `dst` is a new tensor, or is exactly `src`.
+void scan(const Operand& dst, const Operand& src, int dim);
+
+/// An operand with one more axis, on which each element has an index of its own.
+struct Indexed {
+  Operand operand;
+  Axis axis;
+  Operand index;  ///< int32 or int64, from `-axis.extent` to below `axis.extent`
+};
+
+/// All operands have the same extents, and `dst` and `src` the same dtype.
+void gather(const Operand& dst, const Indexed& src);
+/// Elements are written or added in row-major order, so the last write to a place wins.
+void scatter(const Indexed& dst, const Operand& src, bool accumulate);
+
+struct Epilogue {
+  const Operand* bias = nullptr;  ///< One axis, with an element for each column.
+  Program activation;             ///< If it has code, that is applied after the bias.
+};
+
+/// `dst` [..., m, n] = `a` [..., m, k] times `b` [..., k, n], with equal leading extents. Floats
+/// are accumulated in float32 or wider.
+void matmul(const Operand& dst, const Operand& a, const Operand& b, const Epilogue& epilogue);
 
 /// An endless series of numbers, each a function of its index alone.
 struct Series {

@@ -91,7 +91,7 @@ class SmallVector {
     capacity_ = 2 * count;
   }
   void release() {
-    if (capacity_ > Inline) std::allocator<T>().deallocate(data_, capacity_);
+    if (data_ != reinterpret_cast<T*>(buffer_)) std::allocator<T>().deallocate(data_, capacity_);
   }
 
   alignas(T) std::byte buffer_[sizeof(T) * Inline];

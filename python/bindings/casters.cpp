@@ -66,6 +66,30 @@ std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept {
   return std::nullopt;
 }
 
+Tensor as_tensor(nb::handle source, std::optional<DType> dtype) {
+  if (nb::isinstance<Tensor>(source)) return nb::cast<Tensor>(source);
+  return nb::cast<Tensor>(nb::module_::import_("tilewise").attr("asarray")(source, dtype));
+}
+
+bool Operand::read(nb::handle source, bool convert) noexcept {
+  static const nb::handle tensor_type = nb::type<Tensor>();
+  if (source.type().is(tensor_type) && nb::inst_ready(source)) {
+    tensor = nb::inst_ptr<Tensor>(source);
+    return true;
+  }
+  if (!convert || !nb::hasattr(source, "__dlpack__")) {
+    const std::optional<Scalar> scalar = read_scalar(source, convert);
+    number = scalar.value_or(0);
+    return scalar.has_value();
+  }
+  try {
+    converted = as_tensor(source);
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
 nb::object to_python(const Scalar& scalar) {
   return std::visit([](auto value) { return nb::cast(value); }, scalar.value());
 }

@@ -20,6 +20,22 @@ std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept;
 nb::object to_python(const Scalar& scalar);
 nb::tuple to_python(const Ints& values);
 
+/// A tensor or a number, as an argument. An array is taken as a tensor, which this then owns.
+struct Operand {
+  bool read(nb::handle source, bool convert) noexcept;
+  Value value() const {
+    if (converted) return *converted;
+    return tensor != nullptr ? Value(*tensor) : Value(number);
+  }
+
+  const Tensor* tensor = nullptr;
+  std::optional<Tensor> converted;
+  Scalar number = 0;
+};
+
+/// `tilewise.asarray`.
+Tensor as_tensor(nb::handle source, std::optional<DType> dtype = std::nullopt);
+
 }  // namespace tilewise::python
 
 namespace nanobind::detail {
@@ -40,6 +56,22 @@ struct type_caster<tilewise::Dims> {
   bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     return source.is_none() || tilewise::python::read_ints(source, value.emplace());
   }
+};
+
+template <>
+struct type_caster<tilewise::python::Operand> {
+  NB_TYPE_CASTER(tilewise::python::Operand,
+                 make_caster<tilewise::Tensor>::Name + const_name(" | float"))
+
+  bool from_python(handle source, std::uint32_t flags, cleanup_list* /*cleanup*/) noexcept {
+    return value.read(source, (flags & cast_flags::convert) != 0);
+  }
+};
+
+/// Only for its name in signatures.
+template <>
+struct type_caster<tilewise::Extremes> {
+  static constexpr auto Name = const_name("Extremes");
 };
 
 /// Holds the sizes unchecked, so that a bad shape is a `ValueError` from the call.

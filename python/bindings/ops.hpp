@@ -29,6 +29,23 @@ inline TensorObject to_python(Tensor result, Held input = {}) {
   return TensorObject(same ? nb::borrow(input.h) : nb::cast(std::move(result)));
 }
 
+/// The `out` argument: a tensor or None.
+using HeldOut = std::optional<Held>;
+
+inline Out out_of(const HeldOut& out) { return out ? Out(*out->p) : std::nullopt; }
+inline TensorObject to_python(Tensor result, const HeldOut& out) {
+  return to_python(std::move(result), out.value_or(Held{}));
+}
+
+inline Value value_of(const Operand& operand) { return operand.value(); }
+inline std::optional<Value> value_of(const std::optional<Operand>& operand) {
+  return operand ? std::optional(operand->value()) : std::nullopt;
+}
+
+/// A named tuple of the values and the indices.
+using ExtremesObject = nb::typed<nb::object, Extremes>;
+ExtremesObject to_python(Extremes extremes, Held input = {});
+
 inline auto to_python(Tensors results, Held /*input*/ = {}) {
   auto tuple =
       nb::steal<nb::typed<nb::tuple, Tensor, nb::ellipsis>>(PyTuple_New(std::ssize(results)));

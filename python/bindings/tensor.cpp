@@ -9,6 +9,8 @@
 namespace tilewise::python {
 namespace {
 
+nb::handle extremes_class;
+
 /// A subclass of tuple that lives as long as the module.
 nb::handle tuple_class(nb::module_& module, const char* name, const char* doc) {
   const auto members = nb::dict();
@@ -139,6 +141,12 @@ void bind_protocols(TensorClass& tensor) {
                  self.p->ndim() == 0 ? to_python(self.p->item()) : nb::str(self.h);
              return nb::str(shown.attr("__format__")(spec));
            })
+      .def("__hash__", [](Held self) { return reinterpret_cast<std::intptr_t>(self.p) >> 4; })
+      .def("__pos__", [](Held self) { return to_python(*self.p, self); })
+      .def("__contains__",
+           [](const Tensor& self, const Operand& item) {
+             return any(eq(self, item.value())).item().as<bool>();
+           })
       .def("__len__", &length)
       .def(
           "__iter__",
@@ -161,7 +169,17 @@ void bind_protocols(TensorClass& tensor) {
 
 }  // namespace
 
+ExtremesObject to_python(Extremes extremes, Held /*input*/) {
+  return ExtremesObject(extremes_class(std::move(extremes.values), std::move(extremes.indices)));
+}
+
 void bind_tensor(nb::module_& module, TensorClass& tensor) {
+  module.attr("Extremes") =
+      nb::module_::import_("collections")
+          .attr("namedtuple")("Extremes", "values indices", "module"_a = "tilewise");
+  extremes_class = module.attr("Extremes");
+  // NumPy then leaves `array + tensor` to the tensor.
+  tensor.attr("__array_priority__") = 1000;
   bind_facts(module, tensor);
   bind_conversions(tensor);
   bind_protocols(tensor);

@@ -13,6 +13,12 @@ namespace tilewise {
 template <class T>
 inline constexpr bool is_half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+template <class T>
+constexpr bool is_nan(T value) {
+  if constexpr (std::is_floating_point_v<T>) return __builtin_isnan(value);
+  return false;
+}
+
 /// Truncates towards zero. NaN gives 0, and values out of range give the nearest limit.
 template <class Integer, class Float>
 [[gnu::always_inline]] constexpr Integer saturate(Float value) {

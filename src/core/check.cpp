@@ -97,6 +97,29 @@ Ints resolve_sizes(std::string_view op, const Ints& sizes, int64_t volume) {
   return resolved;
 }
 
+template <class Error>
+Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b) {
+  Ints sizes = a.size() < b.size() ? b : a;
+  const Ints& shorter = a.size() < b.size() ? a : b;
+  for (std::size_t dim = 0; dim < shorter.size(); ++dim) {
+    int64_t& size = sizes[sizes.size() - shorter.size() + dim];
+    if (size == 1) size = shorter[dim];
+    if (shorter[dim] != size && shorter[dim] != 1) {
+      fail<Error>(op, "shapes {} and {} do not broadcast together", text(a), text(b));
+    }
+  }
+  return sizes;
+}
+
+template Ints broadcast_sizes<ValueError>(std::string_view, const Ints&, const Ints&);
+template Ints broadcast_sizes<IndexError>(std::string_view, const Ints&, const Ints&);
+
+void require_float(std::string_view op, DType dtype) {
+  if (!is_floating_point(dtype)) {
+    fail<TypeError>(op, "the dtype must be a floating-point one, not {}", name(dtype));
+  }
+}
+
 DimSet dim_set(const Ints& resolved_dims) {
   DimSet set;
   for (const int64_t dim : resolved_dims) set[dim] = true;

@@ -52,6 +52,12 @@ int64_t resolve_index(std::string_view op, const Shape& shape, int dim, int64_t 
 /// `sizes` with its -1, if any, replaced so that the volume is `volume`.
 Ints resolve_sizes(std::string_view op, const Ints& sizes, int64_t volume);
 
+/// The sizes that both broadcast to, by NumPy's rule.
+template <class Error = ValueError>
+Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b);
+
+void require_float(std::string_view op, DType dtype);
+
 using DimSet = std::bitset<max_rank + 1>;
 DimSet dim_set(const Ints& resolved_dims);
 

@@ -164,6 +164,13 @@ View repeated_view(const View& view, const Ints& extents) {
   return result;
 }
 
+View without_repeats(View view) {
+  for (Axis& axis : view.axes) {
+    if (axis.is_plain() && axis.stride() == 0) axis.extent = std::min<int64_t>(axis.extent, 1);
+  }
+  return view;
+}
+
 std::optional<View> reshape_view(const View& view, const Ints& extents, bool tiled) {
   if (view.volume() == 0) return dense_view(extents);
   View result;

@@ -13,6 +13,17 @@ namespace tilewise {
 /// equal and most axes become plain. Returns what must be added to the view's base.
 int64_t normalize(Axis& axis);
 
+/// The distance from one index to the next within a face.
+inline int64_t lowest_stride(const Axis& axis) {
+  return axis.is_plain() ? axis.stride() : axis.step * axis.strides[0];
+}
+
+/// Whether each 16 indices from a multiple of 16 are contiguous.
+inline bool runs_in_faces(const Axis& axis) {
+  return lowest_stride(axis) == 1 &&
+         (axis.is_plain() || (axis.bits[0] >= 4 && axis.origin % 16 == 0));
+}
+
 /// The view of a new row-major tensor with these extents.
 View dense_view(const Ints& extents);
 
@@ -27,6 +38,9 @@ bool broadcasts_to(const Ints& from, const Ints& to);
 
 /// `view` repeated to `extents`, which it broadcasts to.
 View repeated_view(const View& view, const Ints& extents);
+
+/// `view` with one index of each broadcast axis.
+View without_repeats(View view);
 
 /// The same elements in row-major order with other extents, if digits split and merge exactly.
 /// Only a `tiled` view may get axes of several digits.

@@ -13,10 +13,6 @@ bool all_plain(std::span<const View> views, int dim) {
   return std::ranges::all_of(views, [&](const View& view) { return view.axes[dim].is_plain(); });
 }
 
-int64_t lowest_stride(const Axis& axis) {
-  return axis.is_plain() ? axis.stride() : axis.step * axis.strides[0];
-}
-
 /// Splits the lowest digit of `dim` off as a plain axis, if every view runs through it whole.
 bool peel_lowest_digit(std::span<View> views, int dim) {
   const int64_t extent = views[0].axes[dim].extent;

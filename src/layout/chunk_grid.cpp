@@ -32,6 +32,7 @@ Need most_needed(std::span<Growth> axes, std::span<const ChunkGrid::Side> sides)
   Need need;
   std::pair shortest(true, std::numeric_limits<double>::infinity());
   for (std::size_t side = 0; side < sides.size(); ++side) {
+    if (sides[side].weight == 0 && side > 0) continue;
     Growth* nearest = nullptr;
     for (Growth& axis : axes) {
       const int64_t stride = std::abs(axis.strides[side]);
@@ -97,7 +98,7 @@ ChunkGrid::ChunkGrid(std::span<const View> views, std::span<const Side> sides, B
     if (axis == nullptr) break;
     const int64_t rest = size / axis->block();
     const int64_t taken = std::min(axis->periods, 2 * axis->taken);
-    const int64_t limit = urgent ? budget.most : budget.usual * 4 / 3;
+    const int64_t limit = urgent ? budget.most : std::min(budget.most, budget.usual * 4 / 3);
     if (rest * std::min(axis->extent, taken * axis->period) > limit) break;
     axis->taken = taken;
     size = rest * axis->block();

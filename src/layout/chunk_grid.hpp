@@ -14,7 +14,7 @@ class ChunkGrid {
 
   struct Side {
     int itemsize = 1;
-    /// How long this side's runs should be, relative to the others'.
+    /// How long this side's runs should be, relative to the others'. At 0 they do not matter.
     int weight = 1;
     /// Runs of fewer bytes than this grow first, whatever the weights.
     int least_run = 128;

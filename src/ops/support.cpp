@@ -19,6 +19,28 @@ Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout la
   return tensor;
 }
 
+Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype) {
+  const auto stride = [&](int64_t dim) { return std::abs(lowest_stride(like.view().axes[dim])); };
+  Ints order;
+  for (int dim = 0; dim < like.ndim(); ++dim) {
+    if (stride(dim) != 0) order.push_back(dim);
+  }
+  if (like.layout().is_transposed() || std::ranges::is_sorted(order, std::greater(), stride)) {
+    return new_tensor(op, like.shape().sizes(), dtype, like.layout());
+  }
+  std::ranges::sort(order, std::greater(), stride);
+  // Dims that are broadcast or of size 1 have no place in memory. In front, they are never padded.
+  for (int dim = like.ndim() - 1; dim >= 0; --dim) {
+    if (stride(dim) == 0) order.insert_at(0, dim);
+  }
+  Ints sizes;
+  for (const int64_t dim : order) sizes.push_back(like.shape()[dim]);
+  const Tensor dense = new_tensor(op, sizes, dtype, like.layout());
+  View view = dense.view();
+  for (std::size_t i = 0; i < order.size(); ++i) view.axes[order[i]] = dense.view().axes[i];
+  return dense.with_view(view);
+}
+
 void write_padding(const Tensor& dense) {
   const PaddedShape padded = dense.padded_shape();
   if (padded.volume() == dense.numel()) return;
@@ -63,12 +85,18 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
   return meet(whole(a), whole(b)) && meet(spanned(a), spanned(b));
 }
 
+View broadcast_source(std::string_view op, const Tensor& src, const Ints& sizes) {
+  View view = src.view();
+  while (view.axes.size() > sizes.size() && view.axes[0].extent == 1) view.select(0, 0);
+  if (!broadcasts_to(view.extents(), sizes)) {
+    fail(op, "a source of shape {} does not broadcast to shape {}", text(src.shape()), text(sizes));
+  }
+  return repeated_view(view, sizes);
+}
+
 Tensor apart_from(const Tensor& output, const Tensor& input) {
   if (!may_overlap(output, input)) return input;
-  View distinct = input.view();
-  for (Axis& axis : distinct.axes) {
-    if (axis.is_plain() && axis.stride() == 0) axis.extent = 1;
-  }
+  const View distinct = without_repeats(input.view());
   const Tensor copy = new_tensor("copy", distinct.extents(), input.dtype(), Layout::row_major());
   transfer(copy, {input, distinct});
   return copy.with_view(repeated_view(copy.view(), input.shape().sizes()));

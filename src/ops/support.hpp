@@ -22,6 +22,9 @@ inline Tensor new_like(std::string_view op, const Tensor& like, const Ints& size
   return new_tensor(op, sizes, like.dtype(), like.layout());
 }
 
+/// A new tensor of the shape and layout of `like`, with its dims in the same order in memory.
+Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype);
+
 /// Writes a dense tensor's pad value into its memory.
 void write_padding(const Tensor& dense);
 
@@ -29,6 +32,14 @@ void require_writable(std::string_view op, const Tensor& tensor);
 
 /// Whether the ranges of memory that the two span meet.
 bool may_overlap(const Tensor& a, const Tensor& b);
+
+/// `src` repeated to the sizes that it is written to. As in NumPy, it may have more leading 1s.
+View broadcast_source(std::string_view op, const Tensor& src, const Ints& sizes);
+
+/// Whether each index has the same bytes in both.
+inline bool is_same_elements(const Operand& a, const Operand& b) {
+  return a.base() == b.base() && a.dtype == b.dtype && a.view.axes == b.view.axes;
+}
 
 /// `input`, or a copy of it if a write to `output` could change it. Broadcast dims stay broadcast.
 Tensor apart_from(const Tensor& output, const Tensor& input);

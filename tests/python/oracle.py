@@ -14,6 +14,7 @@ LAYOUTS = [
     *(tw.Tile(h, w, transpose=True) for h in (32, 16) for w in (32, 16)),
 ]
 DTYPES = list(tw.DType)
+FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
 WIDTHS = [tw.uint8, tw.bfloat16, tw.float32, tw.int64]
 
 # For tests of the cpu backend's own paths, at sizes that plain loops would take too long over.
@@ -92,6 +93,42 @@ def make(array, layout=tw.ROW_MAJOR, padding=None):
     if padding is None:
         padding = np.nan if dtype.is_floating_point else np.invert(np.zeros((), array.dtype))
     return tw.frombuffer(bits(lay_out(array, layout, padding)), array.shape, dtype, layout)
+
+
+def normal(shape, dtype=tw.float32, seed=0, mean=0.0, deviation=1.0):
+    values = np.random.default_rng(seed).normal(mean, deviation, shape)
+    return np.asarray(values).astype(numpy_dtype(dtype))
+
+
+def wide(array):
+    """As a float64 torch tensor."""
+    return torch.from_numpy(np.asarray(array).astype(np.float64))
+
+
+def epsilon(dtype):
+    return float(ml_dtypes.finfo(numpy_dtype(dtype)).eps)
+
+
+def assert_close(tensor, expected, dtype, ulps=4, scale=0.0):
+    """Each element is the float64 `expected` but for one rounding to `dtype`, and `ulps` of the
+    compute type at the size of the element plus `scale`."""
+    expected = np.asarray(expected, np.float64)
+    assert tensor.shape == expected.shape
+    assert tensor.dtype is dtype
+    info = ml_dtypes.finfo(numpy_dtype(dtype))
+    found = tensor.numpy().astype(np.float64)
+    slack = ulps * epsilon(tw.float64 if dtype is tw.float64 else tw.float32)
+    with np.errstate(all="ignore"):
+        rounded = expected.astype(numpy_dtype(dtype)).astype(np.float64)
+        allowed = np.abs(expected) * (epsilon(dtype) / 2 + slack) + slack * np.asarray(scale)
+        near = np.abs(found - expected) <= allowed + float(info.smallest_normal)
+    right = np.where(np.isfinite(rounded), near, found == rounded) | np.isnan(found) & np.isnan(
+        expected
+    )
+    wrong = np.flatnonzero(~right)
+    assert not wrong.size, (
+        f"at {wrong[:5]}: {found.flat[wrong[:5]]}, not {expected.flat[wrong[:5]]}"
+    )
 
 
 def assert_same(tensor, expected, layout=None):

@@ -1,8 +1,9 @@
 import math
 
+import numpy as np
 import tilewise as tw
 from hypothesis import strategies as st
-from oracle import DTYPES, LAYOUTS, make, random_bits
+from oracle import DTYPES, FLOATS, LAYOUTS, make, normal, numpy_dtype, random_bits
 
 sizes = st.one_of(
     st.integers(1, 5),
@@ -10,6 +11,7 @@ sizes = st.one_of(
     st.integers(0, 100),
 )
 layouts = st.one_of(st.just(tw.TILE), st.just(tw.ROW_MAJOR), st.sampled_from(LAYOUTS))
+floats = st.sampled_from([tw.float32, tw.bfloat16, *FLOATS])
 dtypes = st.sampled_from(DTYPES)
 
 
@@ -33,7 +35,7 @@ def slices(draw, size):
 
 
 @st.composite
-def views(draw, shape=None, dtype=None, min_rank=0):
+def views(draw, shape=None, dtype=None, min_rank=0, values=random_bits):
     """A tensor and its values: dense, or a permuted, offset and stepped part of a larger one."""
     shape = draw(shapes(min_rank)) if shape is None else shape
     dtype = draw(dtypes) if dtype is None else dtype
@@ -46,11 +48,29 @@ def views(draw, shape=None, dtype=None, min_rank=0):
         start, step = draw(st.integers(0, 34)), draw(st.sampled_from([1, 1, 1, -1, 2, 3]))
         whole[dim] = start + shape[dim] * abs(step)
         keys[dim] = slice(start, None, step) if step > 0 else slice(-1 - start, None, step)
-    array = random_bits([whole[dim] for dim in order], dtype, draw(st.integers(0, 9)))
+    array = values([whole[dim] for dim in order], dtype, draw(st.integers(0, 9)))
     back = [order.index(dim) for dim in range(len(shape))]
     key = (*keys, ...)
-    return make(array, draw(layouts)).permute(back)[key], array.transpose(back)[key]
+    padding = draw(st.sampled_from([None, 6e4])) if dtype.is_floating_point else None
+    return make(array, draw(layouts), padding).permute(back)[key], array.transpose(back)[key]
 
 
 def dims_of(rank):
     return st.integers(-rank, rank - 1)
+
+
+def small_numbers(shape, dtype, seed):
+    """Whole numbers with many ties, whose sums are exact in any order."""
+    values = np.random.default_rng(seed).integers(-3 if dtype.is_signed else 0, 4, shape)
+    return np.asarray(values).astype(numpy_dtype(dtype))
+
+
+@st.composite
+def float_views(draw, shape=None, dtype=None, min_rank=0):
+    return draw(views(shape, dtype or draw(floats), min_rank, normal))
+
+
+@st.composite
+def broadcast_from(draw, shape):
+    kept = shape[draw(st.integers(0, len(shape))) if draw(st.booleans()) else 0 :]
+    return tuple(size if draw(st.integers(0, 3)) else 1 for size in kept)

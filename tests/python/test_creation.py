@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 import tilewise as tw
 import torch
-from oracle import DTYPES, assert_same, cpu_only, numpy_dtype, torch_dtype
-
-FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
+from oracle import DTYPES, FLOATS, assert_same, cpu_only, numpy_dtype, torch_dtype
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -67,9 +67,19 @@ assert codes == [0] * 30, codes
         "x[3:, 5:].to(tw.bfloat16)",
         "tw.cat([x[:, 1:], x[:, :9]], 1)",
         "x.reshape(4001, -1)",
+        "x.exp()",
+        "x[1:] + x[:-1]",
+        "x.var(0)",
+        "x.norm(3, 1)",
+        "x.softmax(0)",
+        "x.cumsum(0)",
+        "tw.layer_norm(x, x.shape)",
+        "tw.group_norm(x[None], 40)",
+        "tw.scaled_dot_product_attention(*[x[:, :32]] * 3)",
+        "tw.cross_entropy(x, tw.arange(4000))",
     ],
 )
-def test_a_move_needs_only_its_output(move):
+def test_an_op_needs_only_its_output(move):
     extra = run_python(f"""
 import tilewise as tw
 def peak():
@@ -77,7 +87,7 @@ def peak():
 tw.set_num_threads(2)
 x = tw.ones(4000, 4001, layout=tw.TILE)
 before = peak()
-print(-{move}.nbytes + peak() - before)
+print(-({move}).nbytes + peak() - before)
 """)
     assert int(extra) < 2 * 2**20
 

@@ -6,6 +6,16 @@ namespace tilewise {
 Backend make_cpu_backend(const Backend& reference) {
   Backend backend("cpu", &reference);
   backend.override_op("copy", cpu::copy);
+  backend.override_op("map", cpu::map);
+  backend.override_op("reduce", cpu::reduce);
+  backend.override_op("scan", cpu::scan);
+  backend.override_op("gather", cpu::gather);
+  backend.override_op("scatter", cpu::scatter);
+  backend.override_op("matmul", cpu::matmul);
+  backend.override_op("softmax", cpu::softmax);
+  backend.override_op("layer_norm", cpu::layer_norm);
+  backend.override_op("group_norm", cpu::group_norm);
+  backend.override_op("attention", cpu::attention);
   backend.override_op("generate", cpu::generate);
   return backend;
 }

@@ -48,6 +48,13 @@ void set_instruction_set(std::string_view name) {
 
 int64_t cpu::instruction_set_id() { return chosen_target.load(std::memory_order_relaxed); }
 
+int cpu::vector_lanes() {
+  const int64_t target =
+      instruction_set_id() != 0 ? instruction_set_id() : usable_targets().front();
+  if (!HWY_ARCH_X86 || target > HWY_AVX2) return 4;
+  return target == HWY_AVX2 ? 8 : 16;
+}
+
 int64_t cpu::streaming_threshold() {
   static const int64_t bytes =
       std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 8 * mib, 32 * mib);

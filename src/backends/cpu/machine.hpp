@@ -1,11 +1,17 @@
 #pragma once
 
-#include <cstdint>
+#include <tilewise/dtype.hpp>
 
 namespace tilewise::cpu {
 
 /// Identifies the instruction set in use, for the keys of plans that hold its kernels.
 std::int64_t instruction_set_id();
+
+/// The float32 lanes of a vector of the instruction set in use.
+int vector_lanes();
+
+/// Whether kernels load this dtype straight into float32 lanes.
+constexpr bool is_narrow_float(DType dtype) { return is_floating_point(dtype) && dtype != float64; }
 
 /// A job that reads and writes more bytes than this gains nothing from the caches, and writes
 /// past them.

@@ -7,7 +7,7 @@
 #define TILEWISE_SIMD_INL
 #endif
 
-#include <tilewise/half.hpp>
+#include <tilewise/dtype.hpp>
 
 #include "core/cast.hpp"
 
@@ -42,6 +42,9 @@ template <class D>
 HWY_INLINE void store_vector(D d, void* to, hn::Vec<D> vector) {
   hn::StoreU(vector, d, static_cast<hn::TFromD<D>*>(to));
 }
+
+// Elsewhere a masked access of bytes is slower than the scalar ones that it replaces.
+inline constexpr bool has_byte_masks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
 // Highway 1.0.3 emulates float16 without infinities or rounding where the hardware lacks it.
 inline constexpr bool has_float16_casts = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2;
@@ -95,6 +98,67 @@ HWY_INLINE void store_floats(D d, void* to, hn::Vec<D> values) {
       store(static_cast<std::byte*>(to) + i * sizeof(T), cast<T>(lanes[i]));
     }
   }
+}
+
+using Floats = hn::ScalableTag<float>;
+using FloatVec = hn::Vec<Floats>;
+inline constexpr int float_lanes = max_lanes<float>;
+
+HWY_INLINE FloatVec splat(float value) { return hn::Set(Floats(), value); }
+
+/// The vector of bytes that starts with `bytes` at `from` and is zero after. It reads no further.
+template <class D>
+HWY_INLINE hn::Vec<D> load_prefix(D d, const void* from, std::size_t bytes) {
+  const hn::Repartition<std::uint8_t, D> d8;
+  if constexpr (has_byte_masks) {
+    return hn::BitCast(
+        d, hn::MaskedLoad(hn::FirstN(d8, bytes), d8, static_cast<const std::uint8_t*>(from)));
+  } else {
+    HWY_ALIGN std::uint8_t copy[hn::MaxLanes(decltype(d8)())] = {};
+    std::memcpy(copy, from, bytes);
+    return hn::BitCast(d, hn::Load(d8, copy));
+  }
+}
+
+template <class D>
+HWY_INLINE void store_prefix(D /*d*/, void* to, hn::Vec<D> vector, std::size_t bytes) {
+  const hn::Repartition<std::uint8_t, D> d8;
+  if constexpr (has_byte_masks) {
+    hn::BlendedStore(hn::BitCast(d8, vector), hn::FirstN(d8, bytes), d8,
+                     static_cast<std::uint8_t*>(to));
+  } else {
+    HWY_ALIGN std::uint8_t copy[hn::MaxLanes(decltype(d8)())];
+    hn::Store(hn::BitCast(d8, vector), d8, copy);
+    std::memcpy(to, copy, bytes);
+  }
+}
+
+template <class T>
+using BitsOf = hwy::UnsignedFromSize<sizeof(T)>;
+
+/// `load_floats` of the first `count` lanes. The others are zero.
+template <class T, class D>
+HWY_INLINE hn::Vec<D> load_floats(D d, const void* from, std::int64_t count) {
+  const hn::Rebind<BitsOf<T>, D> bits;
+  HWY_ALIGN BitsOf<T> padded[hn::MaxLanes(D())];
+  hn::Store(load_prefix(bits, from, count * sizeof(T)), bits, padded);
+  return load_floats<T>(d, padded);
+}
+
+template <class T, class D>
+HWY_INLINE void store_floats(D d, void* to, hn::Vec<D> values, std::int64_t count) {
+  const hn::Rebind<BitsOf<T>, D> bits;
+  HWY_ALIGN BitsOf<T> padded[hn::MaxLanes(D())];
+  store_floats<T>(d, padded, values);
+  store_prefix(bits, to, hn::Load(bits, padded), count * sizeof(T));
+}
+
+/// `Select::kernel<T>(args...)` for float32, bfloat16 or float16.
+template <class Select, class... Args>
+auto select_by_float(DType dtype, Args... args) {
+  if (dtype == bfloat16) return Select::template kernel<BFloat16>(args...);
+  if (dtype == float16) return Select::template kernel<Float16>(args...);
+  return Select::template kernel<float>(args...);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

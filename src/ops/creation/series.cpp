@@ -39,9 +39,7 @@ int significant_bits(DType dtype) {
 
 Tensor random(std::string_view op, Series::Kind kind, const Shape& shape, const Options& options) {
   const DType dtype = options.dtype.value_or(float32);
-  if (!is_floating_point(dtype)) {
-    fail<TypeError>(op, "the dtype must be a floating-point one, not {}", name(dtype));
-  }
+  require_float(op, dtype);
   Tensor output = empty(shape, options);
   // Uniform numbers get no more bits than the dtype has, so that none is rounded up to 1.
   const Series series{.kind = kind,

@@ -7,21 +7,10 @@
 namespace tilewise {
 namespace {
 
-/// `src` repeated to the shape of `dst`. As in NumPy, it may have more leading dims of size 1.
-View broadcast_source(const Tensor& dst, const Tensor& src) {
-  View view = src.view();
-  while (view.rank() > dst.ndim() && view.axes[0].extent == 1) view.select(0, 0);
-  if (!broadcasts_to(view.extents(), dst.shape().sizes())) {
-    fail("copy_", "a source of shape {} does not broadcast to shape {}", text(src.shape()),
-         text(dst.shape()));
-  }
-  return repeated_view(view, dst.shape().sizes());
-}
-
 const Op copy_op(
     "copy_", +[](const Tensor& input, const Tensor& src) {
       const Tensor apart = apart_from(input, src);
-      transfer(input, {apart, broadcast_source(input, apart)});
+      transfer(input, {apart, broadcast_source("copy_", apart, input.shape().sizes())});
     });
 
 const Op fill_op(
@@ -34,10 +23,8 @@ const Op fill_op(
 
 Tensor copy_(const Tensor& input, const Tensor& src) {
   require_writable("copy_", input);
-  const Operand source(src, broadcast_source(input, src));
-  const bool onto_itself = source.base() == Operand(input).base() && src.dtype() == input.dtype() &&
-                           source.view.axes == input.view().axes;
-  if (!onto_itself) copy_op(input, src);
+  if (!is_same_elements(input, {src, broadcast_source("copy_", src, input.shape().sizes())}))
+    copy_op(input, src);
   return input;
 }
 

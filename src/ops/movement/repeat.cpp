@@ -1,3 +1,4 @@
+#include <tilewise/ops/indexing.hpp>
 #include <tilewise/ops/movement.hpp>
 
 #include "layout/pieces.hpp"
@@ -64,25 +65,16 @@ const Op interleave_op(
 
 const Op interleave_each_op(
     "repeat_interleave_each", +[](const Tensor& input, const Tensor& repeats, int64_t dim) {
-      const auto axis = static_cast<int>(dim);
       const std::vector<int64_t> counts = repeats.to_vector<int64_t>();
-      Ints sizes = input.shape().sizes();
-      sizes[dim] = 0;
+      int64_t total = 0;
       for (const int64_t count : counts) {
         if (count < 0) fail("repeat_interleave", "the count {} is negative", count);
-        sizes[dim] = checked_add("repeat_interleave", sizes[dim], count);
+        total = checked_add("repeat_interleave", total, count);
       }
-      Tensor output = new_like("repeat_interleave", input, sizes);
-      TransferBatch batch;
-      for (int64_t index = 0, start = 0; index < std::ssize(counts); start += counts[index++]) {
-        Operand place(output);
-        Operand source(input);
-        place.view.slice(axis, start, counts[index]);
-        source.view.slice(axis, index, counts[index], 0);
-        batch.add(place, source);
-      }
-      batch.flush();
-      return output;
+      const Tensor indices = new_tensor("repeat_interleave", {total}, int64, Layout::row_major());
+      auto* next = static_cast<int64_t*>(indices.data());
+      for (int64_t i = 0; i < std::ssize(counts); ++i) next = std::fill_n(next, counts[i], i);
+      return index_select(input, dim, indices);
     });
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "backends/cpu/copy/block_move.hpp"
 
-#include <tilewise/storage.hpp>
-
+#include "backends/cpu/scratch.hpp"
 #include "core/arithmetic.hpp"
 #include "layout/algebra.hpp"
 
@@ -55,8 +54,7 @@ BlockMove::BlockMove(const View& dst, DType to, const View& src, DType from, Sto
 }
 
 void BlockMove::run_staged(std::byte* dst, const std::byte* src, Lookahead& ahead) const {
-  thread_local const Storage scratch(2 * largest_block);
-  std::byte* stage = scratch.data();
+  std::byte* stage = scratch<BlockMove>(2 * largest_block);
   for (const Step& step : gather_) step.kernel(step, stage, src, ahead);
   if (convert_ != nullptr) {
     convert_(stage + largest_block, stage, staged_elements_);

@@ -12,10 +12,10 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-constexpr bool is_narrow_float = std::is_same_v<T, float> || is_half<T>;
+constexpr bool fits_float = std::is_same_v<T, float> || is_half<T>;
 
 template <class To, class From>
-constexpr bool is_fused = is_narrow_float<To> && is_narrow_float<From> && !std::is_same_v<To, From>;
+constexpr bool is_fused = fits_float<To> && fits_float<From> && !std::is_same_v<To, From>;
 
 template <class To, class From>
 struct FloatCast {

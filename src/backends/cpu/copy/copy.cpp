@@ -1,8 +1,9 @@
 // The copy primitive: finds each transfer's plan, and shares the chunks among threads.
 
 #include "backends/cpu/copy/copy_plan.hpp"
+#include "backends/cpu/machine.hpp"
 #include "backends/cpu/overrides.hpp"
-#include "backends/cpu/plan_cache.hpp"
+#include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
 #include "layout/algebra.hpp"
 
@@ -25,13 +26,7 @@ class Job {
     const bool aligned = reinterpret_cast<std::uintptr_t>(dst_) % cache_line == 0;
     Stores stores = Stores::cached;
     if (streams) stores = aligned ? Stores::streaming_aligned : Stores::streaming;
-    PlanKey key;
-    key.add(static_cast<int>(dst.dtype) << 16 | static_cast<int>(src.dtype) << 8 |
-            static_cast<int>(stores));
-    key.add(dst.view);
-    key.add(src.view);
-    plan_ = cached_plan<CopyPlan>(
-        key, [&] { return CopyPlan(dst.view, dst.dtype, src.view, src.dtype, stores); });
+    plan_ = CopyPlan::cached(dst.view, dst.dtype, src.view, src.dtype, stores);
   }
 
   int64_t chunks() const { return plan_ ? plan_->chunks() : ceil_div(run_bytes_, run_chunk); }

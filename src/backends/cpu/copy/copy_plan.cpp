@@ -1,6 +1,7 @@
 #include "backends/cpu/copy/copy_plan.hpp"
 
 #include "backends/cpu/copy/cache_lines.hpp"
+#include "backends/cpu/plan_cache.hpp"
 #include "core/arithmetic.hpp"
 
 namespace tilewise::cpu {
@@ -63,6 +64,15 @@ CopyPlan::CopyPlan(View dst, DType to, View src, DType from, Stores stores) {
     return;
   }
   for (const JointViews& box : cut_into_boxes(views)) add_pass(box, to, from, stores);
+}
+
+std::shared_ptr<const CopyPlan> CopyPlan::cached(const View& dst, DType to, const View& src,
+                                                 DType from, Stores stores) {
+  PlanKey key;
+  key.add(static_cast<int>(to) << 16 | static_cast<int>(from) << 8 | static_cast<int>(stores));
+  key.add(dst);
+  key.add(src);
+  return cached_plan<CopyPlan>(key, [&] { return CopyPlan(dst, to, src, from, stores); });
 }
 
 void CopyPlan::add_pass(const JointViews& views, DType to, DType from, Stores stores) {

@@ -3,6 +3,8 @@
 #include "backends/cpu/copy/block_move.hpp"
 #include "layout/chunk_grid.hpp"
 
+#include <memory>
+
 namespace tilewise::cpu {
 
 /// A whole copy as a numbered list of chunks, which threads may share in any way.
@@ -10,6 +12,10 @@ class CopyPlan {
  public:
   /// The views' bases are ignored: `run` takes their addresses.
   CopyPlan(View dst, DType to, View src, DType from, Stores stores);
+
+  /// The same, from this thread's cache.
+  static std::shared_ptr<const CopyPlan> cached(const View& dst, DType to, const View& src,
+                                                DType from, Stores stores);
 
   int64_t chunks() const { return chunks_; }
   /// The bytes of a plain copy that would take as long.

@@ -17,9 +17,6 @@ using Bytes = hn::ScalableTag<std::uint8_t>;
 using Words = hn::ScalableTag<std::uint32_t>;
 constexpr int vector_bytes = max_lanes<std::uint8_t>;
 
-// Elsewhere a masked store is slower than the scalar stores that it replaces.
-constexpr bool has_masked_stores = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
-
 int64_t runs_per_vector(const Loop& runs) { return vector_bytes / std::max(runs.dst, runs.src); }
 
 /// Highway 1.0.3 permutes a whole vector only in 32-bit words. So each of the `Parts` parts of a
@@ -105,7 +102,7 @@ Kernel repack_kernel(int parts) {
 
 bool select_repack(Step& step, int64_t bytes, const Loop& runs) {
   const bool masked = runs.dst > bytes;
-  if (runs.dst < bytes || runs.src < bytes || (masked && !has_masked_stores)) return false;
+  if (runs.dst < bytes || runs.src < bytes || (masked && !has_byte_masks)) return false;
   const int64_t batch = runs_per_vector(runs);
   const auto parts =
       static_cast<int>(4 / std::gcd(std::gcd(bytes, 4), std::gcd(runs.dst, runs.src)));
@@ -113,7 +110,7 @@ bool select_repack(Step& step, int64_t bytes, const Loop& runs) {
       runs.count * std::min(runs.dst, runs.src) < 4 * vector_bytes) {
     return false;
   }
-  step.kernel = masked ? repack_kernel<has_masked_stores>(parts) : repack_kernel<false>(parts);
+  step.kernel = masked ? repack_kernel<has_byte_masks>(parts) : repack_kernel<false>(parts);
   step.length = bytes;
   step.packed = runs;
   step.tables = repack_tables(bytes, runs, parts);

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backends/cpu/overrides.hpp"
+#include "layout/algebra.hpp"
+
+namespace tilewise::cpu {
+
+/// A small operand, such as a weight, as consecutive elements of one dtype: where it is if it is
+/// that already, else as a copy.
+class Dense {
+ public:
+  Dense() = default;
+  Dense(const Operand& source, DType dtype) : data_(source.base()) {
+    if (source.dtype == dtype && is_one_run(source.view)) return;
+    const Storage& copy = copy_.emplace(source.view.volume() * itemsize(dtype));
+    copy_one({copy, dtype, dense_view(source.view.extents())}, source);
+    data_ = copy.data();
+  }
+  static Dense floats(const OptionalTensor& tensor) {
+    return tensor ? Dense(*tensor, float32) : Dense();
+  }
+
+  /// Null if there is no operand.
+  const std::byte* data() const { return data_; }
+
+ private:
+  std::optional<Storage> copy_;
+  const std::byte* data_ = nullptr;
+};
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+// The loops that the interpreter runs an instruction with.
+
+#include <tilewise/program.hpp>
+
+namespace tilewise::cpu {
+
+using std::int64_t;
+
+/// Consecutive elements, or one element that stands for all.
+struct Slot {
+  std::byte* data = nullptr;
+  DType dtype = float32;
+  bool is_single = false;
+};
+
+/// Kernels take a multiple of this many elements.
+inline constexpr int64_t map_granule = 32;
+
+/// Reads and writes float32, bfloat16 or float16, and computes in float32. A single input is
+/// float32. With `streams`, the output is aligned to a cache line and bypasses the caches.
+using FloatKernel = void (*)(const Slot& out, const Slot* inputs, int64_t count, bool streams);
+/// Null if the opcode has no vector form.
+FloatKernel float_kernel(Opcode opcode);
+
+/// A loop over `scalar::apply`.
+using TypedKernel = void (*)(std::byte* out, const std::byte* first, const std::byte* second,
+                             const std::byte* third, int64_t count);
+TypedKernel typed_kernel(Opcode opcode, DType compute);
+
+}  // namespace tilewise::cpu

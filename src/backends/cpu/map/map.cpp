@@ -1,0 +1,207 @@
+// The map primitive. A chunk of the output fixes an order of elements. An input that lies in that
+// order is read where it is, and any other is first gathered into it.
+
+#include "backends/cpu/copy/block_move.hpp"
+#include "backends/cpu/map/interpreter.hpp"
+#include "backends/cpu/overrides.hpp"
+#include "backends/cpu/plan_cache.hpp"
+#include "backends/cpu/scratch.hpp"
+#include "core/parallel.hpp"
+#include "layout/algebra.hpp"
+#include "layout/chunk_grid.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+using Slots = SmallVector<Slot, Program::most_inputs + 1>;
+
+constexpr int64_t chunk_elements = 4096;
+constexpr int64_t most_chunk_elements = BlockMove::largest_block / 8;
+
+bool is_single(const View& view) {
+  return std::ranges::all_of(
+      view.axes, [](const Axis& axis) { return axis.is_plain() && axis.stride() == 0; });
+}
+
+/// How one operand of one kind of chunk reaches the interpreter.
+struct Route {
+  int64_t offset = 0;  // Of the first element, if the operand is used where it is.
+  bool single = false;
+  std::optional<BlockMove> move;
+};
+
+struct Kind {
+  int64_t count;
+  std::vector<Route> routes;  // The output first.
+};
+
+class Pass {
+ public:
+  Pass(const JointViews& views, std::span<const DType> dtypes, Stores stores)
+      : grid_(make_grid(views, dtypes)) {
+    for (int kind = 0; kind < grid_.kinds(); ++kind) {
+      const View dst = grid_.chunk(views[0], kind);
+      // The gaps of ragged tiles are computed too, unless they would be most of the work.
+      Mirror order = mirror(dst);
+      if (order.size > std::min(most_chunk_elements, dst.volume() * 3 / 2)) {
+        order = {.view = dense_view(dst.extents()), .size = dst.volume()};
+      }
+      Kind& added = kinds_.emplace_back(Kind{.count = order.size, .routes = {}});
+      for (std::size_t i = 0; i < views.size(); ++i) {
+        const View view = grid_.chunk(views[i], kind);
+        Route& route = added.routes.emplace_back();
+        route.offset = (view.base - order.view.base) * itemsize(dtypes[i]);
+        // Only reads may touch the gaps: they are another view's elements.
+        if (view.axes == order.view.axes && (i > 0 || order.size == dst.volume())) continue;
+        if (i == 0) {
+          route.move.emplace(view, dtypes[0], order.view, dtypes[0], stores);
+        } else if (is_single(view)) {
+          route = {.offset = view.base * itemsize(dtypes[i]), .single = true};
+        } else {
+          route.move.emplace(order.view, dtypes[i], view, dtypes[i]);
+        }
+      }
+      largest_ = std::max(largest_, round_up(order.size * 8, cache_line));
+    }
+  }
+
+  void run(const Program& program, const Slots& operands, int64_t cost, bool streams) const {
+    parallel_for(grid_.count(), cost, [&](int64_t begin, int64_t end) {
+      std::byte* const buffers = scratch<Pass>(largest_ * std::ssize(operands));
+      // A broadcast input is often the same in one chunk as in the last.
+      std::array<std::pair<const Route*, const std::byte*>, ChunkGrid::most_views> gathered{};
+      Slots slots = operands;
+      ChunkGrid::Cursor cursor(grid_, begin);
+      for (int64_t chunk = begin; chunk < end; ++chunk, cursor.advance()) {
+        const Kind& kind = kinds_[cursor.kind()];
+        for (std::size_t i = 0; i < slots.size(); ++i) {
+          const Route& route = kind.routes[i];
+          std::byte* const data = operands[i].data + cursor.offset(i);
+          slots[i] = {route.move ? buffers + i * largest_ : data + route.offset, slots[i].dtype,
+                      route.single};
+          const std::pair<const Route*, const std::byte*> source(&route, data);
+          if (i > 0 && route.move && std::exchange(gathered[i], source) != source) {
+            (*route.move)(slots[i].data, data);
+          }
+        }
+        const std::optional<BlockMove>& drain = kind.routes[0].move;
+        interpret(program, slots[0], std::span(slots).subspan(1), kind.count, streams && !drain);
+        if (drain) (*drain)(operands[0].data + cursor.offset(0), slots[0].data);
+      }
+      if (streams) finish_streaming();
+    });
+  }
+
+  int64_t footprint() const {
+    int64_t bytes = 0;
+    for (const Kind& kind : kinds_) {
+      for (const Route& route : kind.routes)
+        bytes += route.move ? route.move->footprint() : int64_t{sizeof(Route)};
+    }
+    return bytes;
+  }
+
+ private:
+  static ChunkGrid make_grid(const JointViews& views, std::span<const DType> dtypes) {
+    SmallVector<ChunkGrid::Side, ChunkGrid::most_views> sides;
+    // The runs of a broadcast input matter little, as it stays in cache.
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      const bool repeats = without_repeats(views[i]).volume() * 8 < views[i].volume();
+      sides.push_back({.itemsize = itemsize(dtypes[i]), .weight = repeats ? 0 : 1});
+    }
+    return {views, sides, {.usual = chunk_elements, .most = most_chunk_elements}, 0};
+  }
+
+  ChunkGrid grid_;
+  std::vector<Kind> kinds_;
+  int64_t largest_ = 0;
+};
+
+struct MapPlan {
+  MapPlan(JointViews views, std::span<const DType> dtypes, Stores stores) {
+    for (View& view : views) view.base = 0;
+    coalesce(views);
+    if (ChunkGrid::smallest_chunk(views) <= most_chunk_elements) {
+      passes.emplace_back(views, dtypes, stores);
+      return;
+    }
+    for (const JointViews& box : cut_into_boxes(views)) passes.emplace_back(box, dtypes, stores);
+  }
+
+  int64_t footprint() const {
+    int64_t bytes = 0;
+    for (const Pass& pass : passes) bytes += pass.footprint();
+    return bytes;
+  }
+
+  std::vector<Pass> passes;
+};
+
+/// The bytes of a copy that would take as long as the program takes for one element.
+int64_t work_per_element(const Program& program) {
+  int64_t work = 0;
+  for (const Instruction& instruction : program.code) {
+    const Opcode op = instruction.opcode;
+    const bool heavy = (op >= Opcode::sqrt && op <= Opcode::atan2) ||
+                       (op >= Opcode::floor_divide && op <= Opcode::pow);
+    if (op != Opcode::constant) work += heavy ? 24 : 4;
+  }
+  return work;
+}
+
+void run_flat(const Program& program, const Slots& operands, int64_t count, int64_t cost,
+              bool streams) {
+  constexpr int64_t share = 1024;
+  parallel_for(ceil_div(count, share), cost, [&](int64_t begin, int64_t end) {
+    Slots slots = operands;
+    for (Slot& slot : slots) slot.data += slot.is_single ? 0 : begin * share * itemsize(slot.dtype);
+    interpret(program, slots[0], std::span(slots).subspan(1),
+              std::min(count, end * share) - begin * share, streams);
+    if (streams) finish_streaming();
+  });
+}
+
+}  // namespace
+
+bool map(const Operand& dst, const Program& program, std::span<const Operand> inputs) {
+  const int64_t count = dst.view.volume();
+  if (count == 0) return true;
+  Slots operands{{dst.base(), dst.dtype}};
+  bool flat = is_one_run(dst.view);
+  bool in_place = false;
+  int64_t bytes = itemsize(dst.dtype);
+  for (const Operand& input : inputs) {
+    operands.push_back({input.base(), input.dtype, is_single(input.view)});
+    flat = flat && (operands.back().is_single || is_one_run(input.view));
+    in_place |= input.base() == dst.base();
+    if (!operands.back().is_single) bytes += itemsize(input.dtype);
+  }
+  const bool streams = !in_place && count * bytes > streaming_threshold();
+  const int64_t cost = count * (bytes + work_per_element(program));
+  if (flat) {
+    run_flat(program, operands, count, cost, streams);
+    return true;
+  }
+
+  PlanKey key;
+  key.add(static_cast<int>(dst.dtype) << 1 | static_cast<int>(streams));
+  key.add(dst.view);
+  for (const Operand& input : inputs) {
+    key.add(static_cast<int>(input.dtype));
+    key.add(input.view);
+  }
+  const auto plan = cached_plan<MapPlan>(key, [&] {
+    JointViews views{dst.view};
+    std::vector<DType> dtypes{dst.dtype};
+    for (const Operand& input : inputs) {
+      views.push_back(input.view);
+      dtypes.push_back(input.dtype);
+    }
+    return MapPlan(views, dtypes, streams ? Stores::streaming : Stores::cached);
+  });
+  for (const Pass& pass : plan->passes)
+    pass.run(program, operands, cost / std::ssize(plan->passes), streams);
+  return true;
+}
+
+}  // namespace tilewise::cpu

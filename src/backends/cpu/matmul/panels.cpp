@@ -1,0 +1,141 @@
+#include "backends/cpu/matmul/panels.hpp"
+
+#include "backends/cpu/plan_cache.hpp"
+#include "layout/algebra.hpp"
+
+#include <cstring>
+
+namespace tilewise::cpu {
+namespace {
+
+View view_of(const Matrix& matrix) { return {.axes = {matrix.rows, matrix.columns}}; }
+
+View view_of(Rows rows, const Matrix& like, DType dtype) {
+  return {.axes = {Axis::plain(like.rows.extent, rows.stride / itemsize(dtype)),
+                   Axis::plain(like.columns.extent, 1)}};
+}
+
+bool is_row_major(const Matrix& matrix) {
+  return matrix.rows.is_plain() && matrix.columns.is_plain() &&
+         (matrix.columns.stride() == 1 || matrix.columns.extent == 1);
+}
+
+}  // namespace
+
+Matrix::Matrix(const primitives::Operand& operand, int64_t batch)
+    : data(operand.base()),
+      dtype(operand.dtype),
+      size(itemsize(dtype)),
+      rows(operand.view.axes[operand.view.rank() - 2]),
+      columns(operand.view.axes.back()) {
+  for (int dim = operand.view.rank() - 3; dim >= 0; --dim) {
+    const Axis& axis = operand.view.axes[dim];
+    data += axis.offset(batch % axis.extent) * size;
+    batch /= axis.extent;
+  }
+}
+
+Matrix Matrix::block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
+  Matrix part = *this;
+  const auto narrow = [&](Axis& axis, int64_t start, int64_t count) {
+    if (count == axis.extent) return;
+    axis.origin += axis.step * start;
+    axis.extent = count;
+    part.data += normalize(axis) * size;
+  };
+  narrow(part.rows, row, row_count);
+  narrow(part.columns, column, column_count);
+  return part;
+}
+
+Matrix Matrix::transposed() const {
+  Matrix turned = *this;
+  std::swap(turned.rows, turned.columns);
+  return turned;
+}
+
+void BlockCopier::copy(std::byte* dst, DType to, const View& dst_view, const std::byte* src,
+                       DType from, const View& src_view) {
+  Recent* recent = std::ranges::find_if(recent_, [&](const Recent& it) {
+    return it.plan && it.to == to && it.from == from && it.dst == dst_view && it.src == src_view;
+  });
+  if (recent == recent_.end()) {
+    recent = &recent_[next_++ % recent_.size()];
+    *recent = {dst_view, src_view, to, from,
+               CopyPlan::cached(dst_view, to, src_view, from, Stores::cached)};
+  }
+  recent->plan->run(dst, src, 0, recent->plan->chunks());
+}
+
+void BlockCopier::to_rows(Rows dst, DType dtype, const Matrix& src) {
+  copy(dst.data, dtype, view_of(dst, src, dtype), src.data, src.dtype, view_of(src));
+}
+
+void BlockCopier::from_rows(const Matrix& dst, Rows src, DType dtype) {
+  copy(dst.data, dst.dtype, view_of(dst), src.data, dtype, view_of(src, dst, dtype));
+}
+
+Multiplier::Multiplier(DType b) : kernels_(matmul_kernels(b)), dtype_(sum_type(b)) {}
+
+Rows Multiplier::rows_of(const Matrix& a, std::byte* buffer) {
+  if (a.dtype == dtype_ && is_row_major(a)) return {a.data, a.rows.stride() * size()};
+  const Rows packed{buffer, a.columns.extent * size()};
+  copier_.to_rows(packed, dtype_, a);
+  return packed;
+}
+
+Strips Multiplier::strips_of(const Matrix& b, std::byte* buffer) {
+  const int64_t depth = b.rows.extent;
+  const int64_t strip = kernels_.strip();
+  const int64_t strip_bytes = strip * size();
+  // A narrow matrix is as good as packed.
+  if (b.dtype == dtype_ && is_row_major(b) && b.columns.extent % kernels_.lanes == 0 &&
+      std::abs(b.rows.stride()) <= 2 * strip) {
+    return {b.data, b.rows.stride() * size(), strip_bytes};
+  }
+  const int64_t whole = b.columns.extent / strip;
+  const int64_t left = b.columns.extent % strip;
+  const int64_t period = b.columns.period();
+  // One copy makes all whole strips if they are alike, and so follows the source's order.
+  const bool alike = strip % period == 0;
+  for (int64_t first = 0; first < whole; first += alike ? whole : 1) {
+    const Matrix part = b.block(0, depth, first * strip, strip);
+    const int64_t count = alike ? whole : 1;
+    const View to{.axes = {Axis::plain(count, depth * strip), Axis::plain(depth, strip),
+                           Axis::plain(strip, 1)}};
+    const View from{.axes = {Axis::plain(count, b.columns.offset(strip) - b.columns.offset(0)),
+                             part.rows, part.columns}};
+    copier_.copy(buffer + first * depth * strip_bytes, dtype_, to, part.data, b.dtype, from);
+  }
+  if (left > 0) {
+    // The spare columns are computed and thrown away. Stale subnormal numbers would slow that down.
+    std::byte* const last = buffer + whole * depth * strip_bytes;
+    if (left % kernels_.lanes != 0) std::memset(last, 0, depth * strip_bytes);
+    copier_.to_rows({last, strip_bytes}, dtype_, b.block(0, depth, whole * strip, left));
+  }
+  return {buffer, strip_bytes, depth * strip_bytes};
+}
+
+void Multiplier::multiply(Rows c, Rows a, const Strips& b, int64_t rows, int64_t depth,
+                          int64_t columns, bool adds) const {
+  const int64_t strip = kernels_.strip();
+  const int64_t last_vectors = ceil_div((columns - 1) % strip + 1, kernels_.lanes);
+  TileCall call{.depth = depth,
+                .a_stride = a.stride,
+                .b_stride = b.row_stride,
+                .c_stride = c.stride,
+                .adds = adds};
+  for (int64_t row = 0; row < rows; row += tile_rows) {
+    const auto& by_vectors = kernels_.tiles[std::min<int64_t>(tile_rows, rows - row) - 1];
+    call.a = a.from(row).data;
+    call.b[0] = b.data;
+    call.c = c.from(row).data;
+    for (int64_t left = columns; left > 0; left -= strip) {
+      by_vectors[(left > strip ? kernels_.tile_vectors : last_vectors) - 1](call);
+      call.b[0] += b.strip_stride;
+      call.c += strip * size();
+    }
+  }
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,94 @@
+#pragma once
+
+// Blocks of matrices in the form that the tile kernels take, and their products.
+
+#include <tilewise/primitives.hpp>
+
+#include "backends/cpu/copy/copy_plan.hpp"
+#include "backends/cpu/matmul/kernels.hpp"
+#include "core/arithmetic.hpp"
+
+namespace tilewise::cpu {
+
+/// One matrix of an operand: its last two axes at one index of the others.
+struct Matrix {
+  Matrix(const primitives::Operand& operand, int64_t batch);
+
+  Matrix block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const;
+  Matrix transposed() const;
+  std::byte* at(int64_t row, int64_t column) const {
+    return data + (rows.offset(row) + columns.offset(column)) * size;
+  }
+
+  std::byte* data;
+  DType dtype;
+  int64_t size;
+  Axis rows;
+  Axis columns;
+};
+
+/// Row-major elements in the type of the sums.
+struct Rows {
+  std::byte* data;
+  int64_t stride;
+
+  Rows from(int64_t row, int64_t bytes = 0) const { return {data + row * stride + bytes, stride}; }
+};
+
+/// Strips of columns, each `MatmulKernels::strip()` wide.
+struct Strips {
+  const std::byte* data;
+  int64_t row_stride;
+  int64_t strip_stride;
+};
+
+/// Copies blocks on this thread. Most are shaped like a recent one, whose plan it keeps at hand.
+class BlockCopier {
+ public:
+  void copy(std::byte* dst, DType to, const View& dst_view, const std::byte* src, DType from,
+            const View& src_view);
+
+  void to_rows(Rows dst, DType dtype, const Matrix& src);
+  void from_rows(const Matrix& dst, Rows src, DType dtype);
+
+ private:
+  struct Recent {
+    View dst;
+    View src;
+    DType to;
+    DType from;
+    std::shared_ptr<const CopyPlan> plan;
+  };
+  std::array<Recent, 8> recent_{};
+  std::size_t next_ = 0;
+};
+
+/// Packs and multiplies blocks on one thread.
+class Multiplier {
+ public:
+  explicit Multiplier(DType b);
+
+  static DType sum_type(DType b) { return is_floating_point(b) ? compute_type(b) : int64; }
+  DType dtype() const { return dtype_; }
+  int64_t size() const { return itemsize(dtype_); }
+  const MatmulKernels& kernels() const { return kernels_; }
+  BlockCopier& copier() { return copier_; }
+  /// `columns`, rounded up to whole strips.
+  int64_t padded(int64_t columns) const { return round_up(columns, kernels_.strip()); }
+
+  /// `a` where it is if kernels can read it there, else as a copy in `buffer`.
+  Rows rows_of(const Matrix& a, std::byte* buffer);
+  /// The same for `b`. The buffer has room for whole strips.
+  Strips strips_of(const Matrix& b, std::byte* buffer);
+
+  /// `c` = or += `a` times `b`. The rows of `c` have room for whole vectors.
+  void multiply(Rows c, Rows a, const Strips& b, int64_t rows, int64_t depth, int64_t columns,
+                bool adds) const;
+
+ private:
+  const MatmulKernels& kernels_;
+  DType dtype_;
+  BlockCopier copier_;
+};
+
+}  // namespace tilewise::cpu

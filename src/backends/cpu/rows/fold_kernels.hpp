@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backends/cpu/rows/row_plan.hpp"
+#include "backends/reducers.hpp"
+
+namespace tilewise::cpu {
+
+/// The two results of a `Reducer` for each row of a chunk, as arrays of 8-byte values with room for
+/// a vector after the last.
+struct Partials {
+  std::byte* first;
+  std::byte* second;
+};
+
+/// Reduces each row of a panel. The offsets of a row are in the source and in the partials; those
+/// of a cell are in the source, and its index less `first_index`.
+using FoldKernel = void (*)(const Panel& panel, const std::byte* src, int64_t first_index,
+                            Partials out, Lookahead ahead);
+
+/// For a narrow float, in vectors of `vector_lanes()`; or for an accumulator type, in segments of
+/// any length.
+FoldKernel fold_kernel(Reduction::Kind kind, DType dtype, bool horizontal);
+
+/// Adds parts of `added` elements to `rows` results of `count`.
+using MergeKernel = void (*)(Partials totals, double count, Partials parts, double added,
+                             int64_t rows);
+MergeKernel merge_kernel(Reduction::Kind kind, DType accumulator);
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,151 @@
+#include "backends/cpu/rows/row_map.hpp"
+
+#include "backends/cpu/copy/cache_lines.hpp"
+#include "backends/cpu/overrides.hpp"
+#include "backends/cpu/plan_cache.hpp"
+#include "backends/cpu/scratch.hpp"
+#include "core/parallel.hpp"
+#include "layout/algebra.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+constexpr int64_t most_buffer_bytes = 512 * kib;
+
+class RowMapPlan {
+ public:
+  RowMapPlan(const RowsAndCells& views, DType dtype, const RowMap& map)
+      : itemsizes_{itemsize(dtype), itemsize(dtype), 4},
+        horizontal_(contiguous_lanes(std::span(views.rows).first(2)) == 0),
+        cell_grid_(grid_of(views.cells, itemsizes_, cell_budget(views, map))),
+        row_grid_(grid_of(
+            views.rows, itemsizes_,
+            std::max<int64_t>(horizontal_ ? 1 : 32,
+                              chunk_elements / largest_chunk(cell_grid_, views.cells[0])))) {
+    for (int row_kind = 0; row_kind < row_grid_.kinds(); ++row_kind) {
+      for (int cell_kind = 0; cell_kind < cell_grid_.kinds(); ++cell_kind) {
+        JointViews rows;
+        JointViews cells;
+        for (const View& view : views.rows) rows.push_back(row_grid_.chunk(view, row_kind));
+        for (const View& view : views.cells) cells.push_back(cell_grid_.chunk(view, cell_kind));
+        pieces_.push_back(make_piece(rows, cells, dtype, map.streams));
+      }
+    }
+  }
+
+  void run(const Operand& dst, const Operand& src, const RowMap& map) const {
+    const RowMap::Kernel kernel = map.select(dst.dtype, horizontal_);
+    const int64_t buffer_bytes =
+        map.needs_whole_rows ? std::ssize(pieces_[0].panel.cells.all) * cache_line : 0;
+    parallel_for(
+        row_grid_.count() * cell_grid_.count(), dst.view.volume() * map.work,
+        [&](int64_t begin, int64_t end) {
+          auto* const buffer = reinterpret_cast<float*>(scratch<RowMapPlan>(buffer_bytes));
+          ChunkGrid::Cursor rows(row_grid_, begin / cell_grid_.count());
+          ChunkGrid::Cursor cells(cell_grid_, begin % cell_grid_.count());
+          const auto offset = [&](int view) { return rows.offset(view) + cells.offset(view); };
+          const auto current = [&]() -> const Piece& {
+            return pieces_[rows.kind() * cell_grid_.kinds() + cells.kind()];
+          };
+          for (int64_t chunk = begin, cell = begin % cell_grid_.count(); chunk < end; ++chunk) {
+            const Piece& piece = current();
+            std::byte* const to = dst.base() + offset(1);
+            PanelCall call{piece.panel, src.base() + offset(0),
+                           piece.drain ? scratch<Piece>(BlockMove::largest_block) : to, offset(2),
+                           buffer};
+            cells.advance();
+            if (++cell == cell_grid_.count()) {
+              cell = 0;
+              rows.advance();
+            }
+            call.ahead = lookahead(src.base() + offset(0), current().lines);
+            kernel(call, map.arguments);
+            if (piece.drain) (*piece.drain)(to, call.dst);
+          }
+          if (map.streams) finish_streaming();
+        });
+  }
+
+  int64_t footprint() const {
+    int64_t bytes = 0;
+    for (const Piece& piece : pieces_)
+      bytes += piece.panel.footprint() + std::ssize(piece.lines) * 8 + kib;
+    return bytes;
+  }
+
+ private:
+  static constexpr int64_t chunk_elements = 4096;
+
+  struct Piece {
+    Panel panel;
+    /// In a job that streams, the kernel writes to a buffer, from which whole lines are drained.
+    std::optional<BlockMove> drain;
+    std::vector<int64_t> lines;
+  };
+
+  int64_t cell_budget(const RowsAndCells& views, const RowMap& map) const {
+    if (map.needs_whole_rows) return views.cells[0].volume();
+    return chunk_elements /
+           std::max(ChunkGrid::smallest_chunk(views.rows),
+                    horizontal_ ? 1 : std::min<int64_t>(views.rows[0].volume(), 512));
+  }
+
+  Piece make_piece(JointViews rows, JointViews cells, DType dtype, bool streams) const {
+    std::optional<BlockMove> drain;
+    std::vector<int64_t> lines;
+    const View written = joined(rows[1], cells[1]);
+    if (const Mirror stage = mirror(written);
+        streams && stage.size * itemsize(dtype) <= BlockMove::largest_block) {
+      drain.emplace(written, dtype, stage.view, dtype, Stores::streaming);
+      const Axis* const middle = stage.view.axes.begin() + rows[1].rank();
+      rows[1] = {.base = stage.view.base, .axes = {stage.view.axes.begin(), middle}};
+      cells[1] = {.axes = {middle, stage.view.axes.end()}};
+    }
+    if (streams) lines = cache_lines(joined(rows[0], cells[0]), dtype);
+    return {.panel = {.rows = {rows, itemsizes_, horizontal_ ? 1 : vector_lanes()},
+                      .cells = {cells, itemsizes_, horizontal_ ? vector_lanes() : 1}},
+            .drain = std::move(drain),
+            .lines = std::move(lines)};
+  }
+
+  std::array<int, 3> itemsizes_;
+  bool horizontal_;
+  ChunkGrid cell_grid_;
+  ChunkGrid row_grid_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace
+
+bool run_rows(const Operand& dst, const Operand& src, const RowMap& map) {
+  int64_t cells = 1;
+  bool aligned = true;
+  bool horizontal = true;
+  for (int dim = 0; dim < dst.view.rank(); ++dim) {
+    const bool is_cell = (map.dims >> dim & 1) != 0;
+    if (is_cell) cells *= dst.view.axes[dim].extent;
+    if (lowest_stride(dst.view.axes[dim]) != 1) continue;
+    aligned = lowest_stride(src.view.axes[dim]) == 1;
+    horizontal = is_cell;
+  }
+  if (map.needs_whole_rows && cells * (horizontal ? 4 : cache_line) > most_buffer_bytes)
+    return false;
+  // Lanes must run along the same dim on both sides. If not, the work is done in place in the
+  // output.
+  if (!aligned) copy_one(dst, src);
+  const Operand& source = aligned ? src : dst;
+
+  PlanKey key;
+  key.add(static_cast<int64_t>(map.dims));
+  key.add(static_cast<int>(dst.dtype) << 2 | static_cast<int>(map.needs_whole_rows) << 1 |
+          static_cast<int>(map.streams));
+  const View& table = map.table ? *map.table : source.view;
+  for (const View* view : {&source.view, &dst.view, &table}) key.add(*view);
+  const auto make = [&] {
+    return RowMapPlan(RowsAndCells({source.view, dst.view, table}, map.dims), dst.dtype, map);
+  };
+  cached_plan<RowMapPlan>(key, make)->run(dst, source, map);
+  return true;
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,43 @@
+#pragma once
+
+// Ops that write an element for each that they read, and need to know its row.
+
+#include <tilewise/primitives.hpp>
+
+#include "backends/cpu/rows/row_plan.hpp"
+
+namespace tilewise::cpu {
+
+/// One call of a kernel. A segment's offsets are in the source, the destination, and the op's table
+/// of float32 parameters.
+struct PanelCall {
+  const Panel& panel;
+  const std::byte* src;
+  std::byte* dst;
+  int64_t table_offset;
+  /// Room for a float32 vector for each cell, if the kernel gets whole rows.
+  float* buffer;
+  Lookahead ahead;
+};
+
+struct RowMap {
+  using Kernel = void (*)(PanelCall call, const void* arguments);
+
+  std::uint64_t dims;
+  /// For a dtype, and whether it is horizontal.
+  Kernel (*select)(DType, bool);
+  const void* arguments;
+  /// Where each element's parameters are in a table. It varies along the rows or the cells alone.
+  std::optional<View> table;
+  bool needs_whole_rows;
+  /// The bytes of a copy that would take as long as one element.
+  int work;
+  /// Whether the whole job, of which this may be a part, is too large for the caches.
+  bool streams;
+};
+
+/// Runs the kernel over `src`, which has the dtype of `dst` and may be it. `dst` is a new tensor or
+/// a part of one. Returns false, with nothing done, if whole rows are too long for a buffer.
+bool run_rows(const primitives::Operand& dst, const primitives::Operand& src, const RowMap& map);
+
+}  // namespace tilewise::cpu

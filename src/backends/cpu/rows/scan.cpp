@@ -1,0 +1,70 @@
+// The scan primitive.
+
+#include "backends/cpu/overrides.hpp"
+#include "backends/cpu/plan_cache.hpp"
+#include "backends/cpu/rows/scan_kernels.hpp"
+#include "core/parallel.hpp"
+#include "layout/algebra.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+struct ScanPlan {
+  ScanPlan(const JointViews& rows, int size, int width, int64_t budget)
+      : grid(grid_of(rows, std::array{size, size}, budget)) {
+    for (int kind = 0; kind < grid.kinds(); ++kind) {
+      kinds.emplace_back(JointViews{grid.chunk(rows[0], kind), grid.chunk(rows[1], kind)},
+                         std::array{size, size}, width);
+    }
+  }
+  int64_t footprint() const {
+    return std::ssize(kinds) * std::ssize(kinds[0].all) * int64_t{sizeof(Segment)};
+  }
+
+  ChunkGrid grid;
+  std::vector<Segments> kinds;
+};
+
+}  // namespace
+
+bool scan(const Operand& dst, const Operand& src, int dim) {
+  if (dst.view.volume() == 0) return true;
+  if (is_integer(dst.dtype) && itemsize(dst.dtype) < 8) {
+    const Storage wide(dst.view.volume() * 8);
+    const Operand sums(wide, int64, dense_view(dst.view.extents()));
+    cpu::scan(sums, src, dim);
+    copy_one(dst, sums);
+    return true;
+  }
+  const bool horizontal = runs_in_faces(dst.view.axes[dim]);
+  bool readable = src.dtype == dst.dtype && (!horizontal || runs_in_faces(src.view.axes[dim]));
+  for (int other = 0; other < dst.view.rank(); ++other) {
+    readable = readable && (lowest_stride(dst.view.axes[other]) != 1 ||
+                            lowest_stride(src.view.axes[other]) == 1);
+  }
+  if (!readable) copy_one(dst, src);
+  const Operand& source = readable ? src : dst;
+
+  const int size = itemsize(dst.dtype);
+  PlanKey key;
+  key.add(size << 8 | dim);
+  key.add(source.view);
+  key.add(dst.view);
+  const auto plan = cached_plan<ScanPlan>(key, [&] {
+    const JointViews rows = RowsAndCells({source.view, dst.view}, std::uint64_t{1} << dim).rows;
+    const int64_t budget = horizontal ? 4096 / dst.view.axes[dim].extent
+                                      : std::clamp<int64_t>(rows[0].volume() / 2, 32, 1024);
+    return ScanPlan(rows, size, horizontal ? 1 : vector_lanes() / 2, budget);
+  });
+  const ScanKernel kernel = scan_kernel(dst.dtype, horizontal);
+  parallel_for(plan->grid.count(), dst.view.volume() * 24, [&](int64_t begin, int64_t end) {
+    ChunkGrid::Cursor at(plan->grid, begin);
+    for (int64_t chunk = begin; chunk < end; ++chunk, at.advance()) {
+      kernel(plan->kinds[at.kind()], source.base() + at.offset(0), source.view.axes[dim],
+             dst.base() + at.offset(1), dst.view.axes[dim]);
+    }
+  });
+  return true;
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,166 @@
+#include <tilewise/ops/creation.hpp>
+#include <tilewise/ops/logic.hpp>
+
+#include "ops/elementwise.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr Typing testing{.gives_bool = true};
+constexpr Typing testing_floats{.takes = Typing::Takes::as_floats, .gives_bool = true};
+constexpr Typing choosing{.exact = true, .conditions = 1};
+
+template <Opcode opcode>
+constexpr auto on_truth =
+    [](const Expr& first, const auto&... second) { return first.logic(opcode, second...); };
+
+double largest_finite(DType dtype) {
+  if (dtype == float16) return 65504;
+  if (dtype == bfloat16) return 0x1.FEp127;
+  return dtype == float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
+
+/// Zeros the elements for which `is_cut(column - row, diagonal)`.
+template <class Cut>
+Tensor triangle(std::string_view op, const Tensor& input, int64_t diagonal, const Out& out,
+                const Cut& is_cut) {
+  if (input.ndim() < 2) fail(op, "shape {} has fewer than 2 dims", text(input.shape()));
+  const int64_t height = input.numel() > 0 ? input.shape()[-2] : 0;
+  const int64_t width = input.numel() > 0 ? input.shape()[-1] : 0;
+  // The mask is constant along each diagonal, so it is a view of one vector.
+  const Tensor diagonals = is_cut(arange(-height, width), diagonal);
+  View mask;
+  mask.base = height;
+  mask.axes = {Axis::plain(input.shape()[-2], -1), Axis::plain(input.shape()[-1], 1)};
+  return masked_fill(input, input.numel() > 0 ? diagonals.with_view(mask) : zeros({}, bool_), false,
+                     out);
+}
+
+}  // namespace
+
+Tensor eq(const Value& input, const Value& other, const Out& out) {
+  return elementwise("eq", comparing, {input, other}, out, instruction<Opcode::eq>);
+}
+
+Tensor ne(const Value& input, const Value& other, const Out& out) {
+  return elementwise("ne", comparing, {input, other}, out, instruction<Opcode::ne>);
+}
+
+Tensor lt(const Value& input, const Value& other, const Out& out) {
+  return elementwise("lt", comparing, {input, other}, out, instruction<Opcode::lt>);
+}
+
+Tensor le(const Value& input, const Value& other, const Out& out) {
+  return elementwise("le", comparing, {input, other}, out, instruction<Opcode::le>);
+}
+
+Tensor gt(const Value& input, const Value& other, const Out& out) {
+  return elementwise("gt", comparing, {input, other}, out,
+                     [](const Expr& a, const Expr& b) { return b < a; });
+}
+
+Tensor ge(const Value& input, const Value& other, const Out& out) {
+  return elementwise("ge", comparing, {input, other}, out,
+                     [](const Expr& a, const Expr& b) { return b.apply(Opcode::le, a); });
+}
+
+Tensor isnan(const Tensor& input, const Out& out) {
+  return elementwise("isnan", testing, {input}, out, [](const Expr& x) { return differs(x, x); });
+}
+
+Tensor isinf(const Tensor& input, const Out& out) {
+  return elementwise("isinf", testing_floats, {input}, out,
+                     [](const Expr& x) { return equal(x.apply(Opcode::abs), infinity); });
+}
+
+Tensor isfinite(const Tensor& input, const Out& out) {
+  return elementwise("isfinite", testing_floats, {input}, out,
+                     [](const Expr& x) { return x.apply(Opcode::abs) < infinity; });
+}
+
+Tensor logical_and(const Value& input, const Value& other, const Out& out) {
+  return elementwise("logical_and", testing, {input, other}, out, on_truth<Opcode::bitwise_and>);
+}
+
+Tensor logical_or(const Value& input, const Value& other, const Out& out) {
+  return elementwise("logical_or", testing, {input, other}, out, on_truth<Opcode::bitwise_or>);
+}
+
+Tensor logical_xor(const Value& input, const Value& other, const Out& out) {
+  return elementwise("logical_xor", testing, {input, other}, out, on_truth<Opcode::bitwise_xor>);
+}
+
+Tensor logical_not(const Tensor& input, const Out& out) {
+  return elementwise("logical_not", testing, {input}, out, on_truth<Opcode::bitwise_not>);
+}
+
+Tensor bitwise_and(const Value& input, const Value& other, const Out& out) {
+  return elementwise("bitwise_and", on_bits, {input, other}, out, instruction<Opcode::bitwise_and>);
+}
+
+Tensor bitwise_or(const Value& input, const Value& other, const Out& out) {
+  return elementwise("bitwise_or", on_bits, {input, other}, out, instruction<Opcode::bitwise_or>);
+}
+
+Tensor bitwise_xor(const Value& input, const Value& other, const Out& out) {
+  return elementwise("bitwise_xor", on_bits, {input, other}, out, instruction<Opcode::bitwise_xor>);
+}
+
+Tensor bitwise_not(const Tensor& input, const Out& out) {
+  return elementwise("bitwise_not", on_bits, {input}, out, instruction<Opcode::bitwise_not>);
+}
+
+Tensor bitwise_left_shift(const Value& input, const Value& other, const Out& out) {
+  return elementwise("bitwise_left_shift", on_integers, {input, other}, out,
+                     instruction<Opcode::shift_left>);
+}
+
+Tensor bitwise_right_shift(const Value& input, const Value& other, const Out& out) {
+  return elementwise("bitwise_right_shift", on_integers, {input, other}, out,
+                     instruction<Opcode::shift_right>);
+}
+
+Tensor where(const Tensor& condition, const Value& input, const Value& other, const Out& out) {
+  return elementwise("where", choosing, {condition, input, other}, out, choose);
+}
+
+Tensor masked_fill(const Tensor& input, const Tensor& mask, const Value& value, const Out& out) {
+  constexpr std::string_view op = "masked_fill";
+  if (value.tensor() != nullptr && value.tensor()->ndim() > 0) {
+    fail(op, "the value must be a number or of rank 0, not of shape {}",
+         text(value.tensor()->shape()));
+  }
+  if (mask.dtype() != bool_)
+    fail<TypeError>(op, "the mask must be bool, not {}", name(mask.dtype()));
+  // As an element of the input's dtype, the value cannot promote the result.
+  const Element element = encode(
+      op, value.tensor() != nullptr ? value.tensor()->item() : value.scalar(), input.dtype());
+  return elementwise(op, selecting, {input, mask, decode(&element, input.dtype())}, out,
+                     [](const Expr& x, const Expr& masked, const Expr& filler) {
+                       return choose(masked, filler, x);
+                     });
+}
+
+Tensor nan_to_num(const Tensor& input, double nan, std::optional<double> posinf,
+                  std::optional<double> neginf, const Out& out) {
+  return elementwise("nan_to_num", on_anything, {input}, out, [&](const Expr& x) {
+    if (!x.is_float()) return x;
+    const double largest = largest_finite(input.dtype());
+    const Expr bounded = choose(equal(x, infinity), posinf.value_or(largest),
+                                choose(equal(x, -infinity), neginf.value_or(-largest), x));
+    return choose(differs(x, x), nan, bounded);
+  });
+}
+
+Tensor tril(const Tensor& input, int64_t diagonal, const Out& out) {
+  return triangle("tril", input, diagonal, out,
+                  [](const Tensor& offsets, int64_t last) { return gt(offsets, last); });
+}
+
+Tensor triu(const Tensor& input, int64_t diagonal, const Out& out) {
+  return triangle("triu", input, diagonal, out,
+                  [](const Tensor& offsets, int64_t first) { return lt(offsets, first); });
+}
+
+}  // namespace tilewise

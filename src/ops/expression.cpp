@@ -1,0 +1,56 @@
+#include "ops/expression.hpp"
+
+namespace tilewise {
+
+Expr ProgramBuilder::input(int index) { return {*this, index}; }
+
+Expr ProgramBuilder::constant(const Scalar& value, DType dtype) {
+  const Expr added = add(Opcode::constant, dtype, dtype, {});
+  program_.code.back().constant = encode(op_, value, dtype).bytes;
+  return added;
+}
+
+Expr ProgramBuilder::add(Opcode opcode, DType compute, DType result, std::array<int, 3> operands) {
+  if (program_.code.size() == Program::most_instructions) fail(op_, "the program is too long");
+  Instruction instruction{.opcode = opcode, .compute = compute, .result = result};
+  std::ranges::copy(operands, instruction.operands.begin());
+  program_.code.push_back(instruction);
+  return {*this, program_.inputs + static_cast<int>(program_.code.size()) - 1};
+}
+
+const Program& ProgramBuilder::finish(const Expr& value, DType dtype) {
+  const int index =
+      value.builder_ != nullptr ? value.index_ : constant(value.number_, compute_).index_;
+  const bool is_last = !program_.code.empty() && program_.code.back().opcode != Opcode::constant &&
+                       index == program_.inputs + std::ssize(program_.code) - 1;
+  if (!is_last) add(Opcode::identity, compute_, dtype, {index});
+  program_.code.back().result = dtype;
+  return program_;
+}
+
+Expr Expr::apply(Opcode opcode, const Expr& second, const Expr& third) const {
+  return emit(opcode, false, {this, &second, &third});
+}
+
+Expr Expr::logic(Opcode opcode, const Expr& second) const {
+  return emit(opcode, true, {this, &second, &second});
+}
+
+Expr Expr::rounded_to(DType dtype) const {
+  return builder_->add(Opcode::identity, builder_->compute(), dtype, {index_});
+}
+
+Expr Expr::emit(Opcode opcode, bool as_logic, const std::array<const Expr*, 3>& operands) const {
+  ProgramBuilder* builder = builder_;
+  for (const Expr* operand : operands) builder = builder != nullptr ? builder : operand->builder_;
+  const DType compute = as_logic ? bool_ : builder->compute();
+  std::array<int, 3> indices{};
+  for (int i = 0; i < operand_count(opcode); ++i) {
+    const Expr& operand = *operands[i];
+    indices[i] = operand.builder_ != nullptr ? operand.index_
+                                             : builder->constant(operand.number_, compute).index_;
+  }
+  return builder->add(opcode, compute, is_comparison(opcode) ? bool_ : compute, indices);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,125 @@
+// Reads and writes along one dim.
+
+#include <tilewise/ops/indexing.hpp>
+
+#include "ops/indexing/indices.hpp"
+#include "ops/support.hpp"
+
+namespace tilewise {
+namespace {
+
+using primitives::Indexed;
+
+/// The slices of `dim` that `indices` lists, with its dims in the place of `dim`.
+Tensor take(std::string_view op, const Tensor& input, int dim, const Tensor& indices,
+            Layout layout) {
+  const Tensor checked = checked_indices(op, indices, input.shape()[dim], Negatives::refused);
+  Indexed source{.operand = input, .axis = input.view().axes[dim], .index = checked};
+  auto& axes = source.operand.view.axes;
+  axes.erase_at(dim);
+  for (int i = 0; i < indices.ndim(); ++i)
+    axes.insert_at(dim + i, Axis::plain(indices.shape()[i], 0));
+  for (int i = dim + 1; i < input.ndim(); ++i) source.index.view.axes.push_back(Axis{});
+  const Ints sizes = source.operand.view.extents();
+  Tensor output = new_tensor(op, sizes, input.dtype(), layout);
+  source.index.view = repeated_view(source.index.view, sizes);
+  primitives::gather(output, source);
+  return output;
+}
+
+/// A tensor of rank 0 counts as one element of one dim.
+Tensor at_least_1d(const Tensor& tensor) {
+  return tensor.ndim() > 0 ? tensor : tensor.with_view(repeated_view(tensor.view(), {1}));
+}
+
+/// The corner of `tensor` that `index` covers. Dim `skipped`, if any, is left as it is.
+View covered(std::string_view op, std::string_view what, const Tensor& tensor, const Tensor& index,
+             int skipped) {
+  View view = at_least_1d(tensor).view();
+  const Shape shape = at_least_1d(index).shape();
+  bool fits = view.rank() == shape.rank();
+  for (int dim = 0; fits && dim < shape.rank(); ++dim) {
+    if (dim == skipped) continue;
+    fits = shape[dim] <= view.axes[dim].extent;
+    view.slice(dim, 0, shape[dim]);
+  }
+  if (!fits) {
+    fail(op, "the index of shape {} must have the rank of the {} of shape {}, and no larger dim{}",
+         text(index.shape()), what, text(tensor.shape()),
+         skipped < 0 ? "" : " but the indexed one");
+  }
+  return view;
+}
+
+/// `input`, with the positions on `dim` that `index` gives. `index` holds them, checked,
+/// afterwards.
+Indexed along(std::string_view op, const Tensor& input, int64_t dim, Tensor& index) {
+  const int axis = resolve_dim(op, input.shape(), dim);
+  View view = covered(op, "input", input, index, axis);
+  const Axis indexed = view.axes[axis];
+  index = at_least_1d(checked_indices(op, index, indexed.extent, Negatives::refused));
+  view.axes[axis] = Axis::plain(index.shape()[axis], 0);
+  return {.operand = {input, view}, .axis = indexed, .index = index};
+}
+
+Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const Tensor& index,
+                    const Value& src, bool accumulate) {
+  require_writable(op, input);
+  if (index.numel() == 0) return input;
+  Tensor positions = apart_from(input, index);
+  const Indexed target = along(op, input, dim, positions);
+  if (src.tensor() == nullptr) {
+    const Constant value(op, src.scalar(), input.dtype());
+    primitives::scatter(target, value.like(positions.view()), accumulate);
+    return input;
+  }
+  if (src.tensor()->dtype() != input.dtype()) {
+    fail<TypeError>(op, "src must be {} like the input, not {}", name(input.dtype()),
+                    name(src.tensor()->dtype()));
+  }
+  const Tensor values = apart_from(input, *src.tensor());
+  primitives::scatter(target, {values, covered(op, "src", values, index, -1)}, accumulate);
+  return input;
+}
+
+}  // namespace
+
+Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
+  const int axis = resolve_existing_dim("index_select", input.shape(), dim);
+  if (index.ndim() > 1)
+    fail("index_select", "the index must be a vector, not of shape {}", text(index.shape()));
+  return take("index_select", input, axis, at_least_1d(index), input.layout());
+}
+
+Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx) {
+  if (weight.ndim() != 2)
+    fail("embedding", "the weight must be a matrix, not of shape {}", text(weight.shape()));
+  if (padding_idx) resolve_index("embedding", weight.shape(), 0, *padding_idx);
+  return take("embedding", weight, 0, input, input.layout());
+}
+
+Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
+  Tensor positions = index;
+  const Indexed source = along("gather", input, dim, positions);
+  Tensor output = new_like("gather", input, index.shape().sizes());
+  primitives::gather(at_least_1d(output), source);
+  return output;
+}
+
+Tensor scatter_(const Tensor& input, int64_t dim, const Tensor& index, const Value& src) {
+  return scatter_into("scatter", input, dim, index, src, false);
+}
+
+Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Value& src) {
+  return scatter_(input.clone(), dim, index, src);
+}
+
+Tensor scatter_add_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+  return scatter_into("scatter_add", input, dim, index, src, true);
+}
+
+Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+  return scatter_add_(input.clone(), dim, index, src);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,29 @@
+#include "ops/indexing/indices.hpp"
+
+#include <tilewise/ops/reductions.hpp>
+
+#include "ops/support.hpp"
+
+namespace tilewise {
+
+Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
+                       Negatives negatives) {
+  if (!is_integer(indices.dtype()) && indices.numel() > 0) {
+    fail<TypeError>(op, "indices must be integers, not {}", name(indices.dtype()));
+  }
+  const Tensor distinct = indices.with_view(without_repeats(indices.view()));
+  const int64_t lowest = negatives == Negatives::refused ? 0 : -size;
+  if (indices.numel() > 0) {
+    for (const Scalar& extreme : {max(distinct).item(), min(distinct).item()}) {
+      const auto index = extreme.as<int64_t>();
+      if (extreme.default_dtype() == uint64 || index < lowest || index >= size) {
+        fail<IndexError>(op, "index {} is out of range for a dim of size {}", text(extreme), size);
+      }
+    }
+  }
+  if (indices.dtype() == int32 || indices.dtype() == int64) return indices;
+  const Tensor wide = distinct.to({int64, Layout::row_major()});
+  return wide.with_view(repeated_view(wide.view(), indices.shape().sizes()));
+}
+
+}  // namespace tilewise

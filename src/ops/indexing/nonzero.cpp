@@ -1,0 +1,54 @@
+#include <tilewise/ops/indexing.hpp>
+#include <tilewise/ops/reductions.hpp>
+
+#include "core/arithmetic.hpp"
+#include "ops/indexing/indices.hpp"
+#include "ops/slabs.hpp"
+
+namespace tilewise {
+namespace {
+
+/// Reads the input as bools on the host, a slab at a time.
+const Op nonzero_op(
+    "nonzero", +[](const Tensor& input) {
+      const int rank = input.ndim();
+      const auto total = count_nonzero(input).item().as<int64_t>();
+      Tensor output = new_tensor("nonzero", {total, rank}, int64, Layout::row_major());
+      if (output.numel() == 0) return output;
+      auto* const rows = static_cast<int64_t*>(output.data());
+      const int64_t width = input.shape()[-1];
+      const int64_t slab = std::min(input.numel(), 128 * kib);
+      const Storage flags(slab);
+      std::vector<int64_t> found(slab);
+      Ints index(rank, 0);
+      int64_t written = 0;
+      int64_t row_start = 0;
+      for (int64_t first = 0; first < input.numel(); first += slab) {
+        const int64_t count = std::min(slab, input.numel() - first);
+        read_slab({flags, bool_, dense_view(Ints{count})}, input, first);
+        int64_t hits = 0;
+        // Without a branch, which a random mask would mispredict half the time.
+        for (int64_t i = 0; i < count; ++i) {
+          found[hits] = first + i;
+          hits += flags.data()[i] != std::byte{0} ? 1 : 0;
+        }
+        // The bound holds even if another thread changes the input meanwhile.
+        for (int64_t hit = 0; hit < hits && written < total; ++hit, ++written) {
+          for (; found[hit] - row_start >= width; row_start += width) {
+            for (int dim = rank - 2; ++index[dim] == input.shape()[dim]; --dim) index[dim] = 0;
+          }
+          index.back() = found[hit] - row_start;
+          for (int dim = 0; dim < rank; ++dim) rows[written * rank + dim] = index[dim];
+        }
+      }
+      std::fill(rows + written * rank, rows + total * rank, 0);
+      return output;
+    });
+
+}  // namespace
+
+Tensor nonzero(const Tensor& input) { return nonzero_op(input).to(input.layout()); }
+
+Tensor nonzero_rows(const Tensor& input) { return nonzero_op(input); }
+
+}  // namespace tilewise

@@ -1,0 +1,122 @@
+#include <tilewise/tilewise.hpp>
+
+#include "core/arithmetic.hpp"
+#include "ops/indexing/indices.hpp"
+#include "ops/nn/softmax.hpp"
+#include "ops/support.hpp"
+
+namespace tilewise {
+namespace {
+
+/// A batch of classifications. The arithmetic is in the input's compute type, and row-major.
+class Classes {
+ public:
+  Classes(std::string_view op, const Tensor& input, const OptionalTensor& weight,
+          std::string_view reduction)
+      : op_(op),
+        input_(input),
+        reduction_(reduction),
+        dim_(input.ndim() > 1 ? 1 : 0),
+        wide_(compute_type(input.dtype()), Layout::row_major()) {
+    require_float(op, input.dtype());
+    if (input.ndim() == 0) fail(op, "the input must have a dim of classes, but has rank 0");
+    if (reduction != "mean" && reduction != "sum" && reduction != "none") {
+      fail(op, "reduction must be 'mean', 'sum' or 'none', not '{}'", reduction);
+    }
+    if (weight && weight->shape() != Shape{count()}) {
+      fail(op, "the weight must have shape [{}], not {}", count(), text(weight->shape()));
+    }
+    weight_ = weight ? weight->to(wide_) : expand(ones({}, wide_), {count()});
+  }
+
+  int64_t count() const { return input_.shape()[dim_]; }
+
+  /// The loss for class indices, from `logits` or from log-probabilities.
+  Tensor of_indices(const Tensor& target, int64_t ignore_index, bool logits,
+                    double smoothing) const {
+    Ints sizes = input_.shape().sizes();
+    sizes.erase_at(dim_);
+    if (!is_integer(target.dtype()))
+      fail<TypeError>(op_, "the target must be integers, not {}", name(target.dtype()));
+    if (target.shape().sizes() != sizes) {
+      fail(op_, "the target of an input of shape {} must have shape {}, not {}",
+           text(input_.shape()), text(sizes), text(target.shape()));
+    }
+    const Tensor counted = ne(target.to(Layout::row_major()), ignore_index);
+    const Tensor classes =
+        checked_indices(op_, where(counted, target, 0), count(), Negatives::refused);
+    Tensor log_probability = gather(input_, dim_, unsqueeze(classes, dim_)).to(wide_);
+    if (logits) {
+      const auto [largest, total] = softmax_parts(input_, dim_);
+      log_probability = log_probability - largest - log(total);
+    }
+    const Tensor weights = where(counted, index(*weight_, {classes}), 0);
+    Tensor losses = -squeeze(log_probability, dim_) * weights;
+    if (smoothing > 0)
+      losses = losses * (1 - smoothing) + expected_loss(std::nullopt, 1) * smoothing;
+    return finish(where(counted, losses, 0), sum(weights));
+  }
+
+  Tensor of_probabilities(const Tensor& target, double smoothing) const {
+    require_float(op_, target.dtype());
+    const Tensor losses = expected_loss(target, smoothing);
+    return finish(losses, losses.numel());
+  }
+
+ private:
+  /// The loss against `target` mixed with a uniform distribution, a few samples at a time.
+  Tensor expected_loss(const OptionalTensor& target, double uniform_share) const {
+    const auto batched = [&](const Tensor& tensor) {
+      return dim_ == 0 ? unsqueeze(tensor, 0) : tensor;
+    };
+    const Tensor logits = batched(input_);
+    Ints sizes(logits.ndim() - 1, 1);
+    sizes[0] = count();
+    const Tensor weight = reshape(*weight_, sizes);
+    const int64_t samples =
+        std::max<int64_t>(1, 256 * kib * logits.shape()[0] / std::max<int64_t>(logits.numel(), 1));
+    Tensors parts;
+    for (int64_t first = 0; first < logits.shape()[0] || parts.empty(); first += samples) {
+      const Slice some{.start = first, .stop = first + samples};
+      const Tensor terms = log_softmax(logits[some].to(wide_), 1) * weight;
+      const double uniform = uniform_share / static_cast<double>(count());
+      parts.push_back(
+          -sum(target ? terms * (batched(*target)[some].to(wide_) * (1 - uniform_share) + uniform)
+                      : terms * uniform,
+               1));
+    }
+    return dim_ == 0 ? squeeze(parts[0], 0) : cat(parts);
+  }
+
+  Tensor finish(const Tensor& losses, const Value& total_weight) const {
+    Tensor result = reduction_ == "none" ? losses : sum(losses);
+    if (reduction_ == "mean") result = div(result, total_weight);
+    return result.to({input_.dtype(), input_.layout()});
+  }
+
+  std::string_view op_;
+  Tensor input_;
+  std::string_view reduction_;
+  int dim_;
+  Options wide_;
+  OptionalTensor weight_;
+};
+
+}  // namespace
+
+Tensor nll_loss(const Tensor& input, const Tensor& target, const OptionalTensor& weight,
+                int64_t ignore_index, std::string_view reduction) {
+  return Classes("nll_loss", input, weight, reduction).of_indices(target, ignore_index, false, 0);
+}
+
+Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTensor& weight,
+                     int64_t ignore_index, std::string_view reduction, double label_smoothing) {
+  const Classes classes("cross_entropy", input, weight, reduction);
+  if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
+    fail("cross_entropy", "label_smoothing must be from 0 to 1, not {}", label_smoothing);
+  }
+  if (target.shape() == input.shape()) return classes.of_probabilities(target, label_smoothing);
+  return classes.of_indices(target, ignore_index, true, label_smoothing);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,54 @@
+#include "ops/nn/softmax.hpp"
+
+#include <tilewise/ops/nn.hpp>
+
+#include "ops/reductions/reduce.hpp"
+
+namespace tilewise {
+namespace {
+
+/// `output` may be `input`.
+const Op softmax_op(
+    "softmax", +[](const Tensor& output, const Tensor& input, int64_t dim, bool logarithm) {
+      const auto [largest, total] = softmax_parts(input, dim);
+      if (logarithm) compute_into(total, {total}, instruction<Opcode::log>);
+      compute_into(output, {input, largest, total},
+                   [&](const Expr& x, const Expr& top, const Expr& rest) {
+                     return logarithm ? x - top - rest : (x - top).apply(Opcode::exp) / rest;
+                   });
+    });
+
+Tensor softmax_as(std::string_view op, const Tensor& input, int64_t dim, std::optional<DType> dtype,
+                  bool logarithm) {
+  const int axis = resolve_dim(op, input.shape(), dim);
+  require_float(op, dtype.value_or(input.dtype()));
+  Tensor output =
+      new_tensor(op, input.shape().sizes(), dtype.value_or(input.dtype()), input.layout());
+  if (output.dtype() != input.dtype()) transfer(output, input);
+  if (output.numel() > 0)
+    softmax_op(output, output.dtype() != input.dtype() ? output : input, axis, logarithm);
+  return output;
+}
+
+}  // namespace
+
+std::array<Tensor, 2> softmax_parts(const Tensor& input, int64_t dim) {
+  const Reducing reducing("softmax", input, dim);
+  const Tensor largest = reducing.temporary(compute_type(input.dtype()));
+  const Tensor total = reducing.temporary(largest.dtype());
+  reducing.run({.kind = Reduction::Kind::exp_sum}, &largest, &total);
+  // As in PyTorch, an infinite maximum makes the whole row NaN.
+  compute_into(total, {total, largest},
+               [](const Expr& rest, const Expr& top) { return rest + top * 0; });
+  return {largest, total};
+}
+
+Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  return softmax_as("softmax", input, dim, dtype, false);
+}
+
+Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  return softmax_as("log_softmax", input, dim, dtype, true);
+}
+
+}  // namespace tilewise

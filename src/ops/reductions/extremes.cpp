@@ -1,0 +1,76 @@
+// Reductions that compare.
+
+#include <tilewise/ops/arithmetic.hpp>
+#include <tilewise/ops/reductions.hpp>
+
+#include "ops/reductions/reduce.hpp"
+
+namespace tilewise {
+namespace {
+
+using Kind = Reduction::Kind;
+
+Tensor extreme(std::string_view op, Kind kind, const Tensor& input, const Dims& dim, bool keepdim) {
+  return Reducing(op, input, dim, keepdim).nonempty().result({.kind = kind}, input.dtype());
+}
+
+Extremes extremes(std::string_view op, Kind kind, const Tensor& input, std::optional<int64_t> dim,
+                  bool keepdim) {
+  const Reducing reducing(op, input, dim ? Dims(*dim) : Dims(), keepdim);
+  Extremes result{.values = reducing.nonempty().output(input.dtype()),
+                  .indices = reducing.output(int64)};
+  reducing.run({.kind = kind}, &result.values, &result.indices);
+  return result;
+}
+
+Tensor truth(std::string_view op, Kind kind, const Tensor& input, const Dims& dim, bool keepdim) {
+  // Unlike the other reductions, PyTorch's take an empty list to mean no dims.
+  if (dim && dim->empty()) return input.to(bool_).clone();
+  const Reducing reducing(op, input, dim, keepdim);
+  if (reducing.count() == 0) return reducing.output(bool_).fill_(kind == Kind::min);
+  Reduction reduction{.kind = kind};
+  if (input.dtype() != bool_)
+    reduction.prologue = program_of(op, input.dtype(), bool_, instruction<Opcode::identity>);
+  return reducing.result(reduction, bool_);
+}
+
+}  // namespace
+
+Tensor amax(const Tensor& input, const Dims& dim, bool keepdim) {
+  return extreme("amax", Kind::max, input, dim, keepdim);
+}
+
+Tensor amin(const Tensor& input, const Dims& dim, bool keepdim) {
+  return extreme("amin", Kind::min, input, dim, keepdim);
+}
+
+Tensor max(const Tensor& input) { return extreme("max", Kind::max, input, {}, false); }
+Tensor min(const Tensor& input) { return extreme("min", Kind::min, input, {}, false); }
+Tensor max(const Tensor& input, const Tensor& other) { return maximum(input, other); }
+Tensor min(const Tensor& input, const Tensor& other) { return minimum(input, other); }
+
+Extremes max(const Tensor& input, int64_t dim, bool keepdim) {
+  return extremes("max", Kind::argmax, input, dim, keepdim);
+}
+
+Extremes min(const Tensor& input, int64_t dim, bool keepdim) {
+  return extremes("min", Kind::argmin, input, dim, keepdim);
+}
+
+Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  return extremes("argmax", Kind::argmax, input, dim, keepdim).indices;
+}
+
+Tensor argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  return extremes("argmin", Kind::argmin, input, dim, keepdim).indices;
+}
+
+Tensor any(const Tensor& input, const Dims& dim, bool keepdim) {
+  return truth("any", Kind::max, input, dim, keepdim);
+}
+
+Tensor all(const Tensor& input, const Dims& dim, bool keepdim) {
+  return truth("all", Kind::min, input, dim, keepdim);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,147 @@
+// Reductions that add or multiply, and the running sum.
+
+#include <tilewise/ops/reductions.hpp>
+
+#include "ops/reductions/reduce.hpp"
+
+#include <cmath>
+
+namespace tilewise {
+namespace {
+
+using Kind = Reduction::Kind;
+
+DType sum_type(DType input, std::optional<DType> wanted) {
+  return wanted.value_or(is_floating_point(input) || input == uint64 ? input : int64);
+}
+
+/// Whether summing `from` as it is gives what casting it to `to` first would.
+bool needs_no_cast(DType from, DType to) {
+  if (is_floating_point(to))
+    return from == to || (is_floating_point(from) && itemsize(from) < itemsize(to));
+  return !is_floating_point(from) && (to != bool_ || from == bool_);
+}
+
+/// `reduction` of the input as if it were cast to `dtype`.
+Tensor reduce_as(const Reducing& reducing, Reduction reduction, DType from, DType dtype) {
+  if (!needs_no_cast(from, dtype)) {
+    reduction.prologue = program_of("sum", from, dtype, instruction<Opcode::identity>);
+  }
+  return reducing.result(reduction, dtype);
+}
+
+Tensor variance(std::string_view op, const Tensor& input, const Dims& dim,
+                std::optional<bool> unbiased, bool keepdim, std::optional<double> correction,
+                bool root) {
+  require_float(op, input.dtype());
+  if (unbiased && correction) fail(op, "only one of unbiased and correction can be given");
+  const Reducing reducing(op, input, dim, keepdim);
+  const double freedom =
+      static_cast<double>(reducing.count()) - correction.value_or(unbiased.value_or(true) ? 1 : 0);
+  Tensor spread =
+      root ? reducing.temporary(compute_type(input.dtype())) : reducing.output(input.dtype());
+  reducing.run({.kind = Kind::moments, .divisor = std::max(freedom, 0.0)}, nullptr, &spread);
+  return root ? compute_into(reducing.output(input.dtype()), {spread}, instruction<Opcode::sqrt>)
+              : spread;
+}
+
+double order_of(const NormOrder& p) {
+  const auto* const named = std::get_if<std::string_view>(&p);
+  if (named != nullptr && *named != "fro")
+    fail("norm", "p must be a number or 'fro', not '{}'", *named);
+  return named != nullptr ? 2 : std::get<double>(p);
+}
+
+const Op cumsum_op(
+    "cumsum", +[](const Tensor& input, int64_t dim, DType dtype) {
+      Tensor output = new_tensor("cumsum", input.shape().sizes(), dtype, input.layout());
+      const bool direct = input.ndim() > 0 && needs_no_cast(input.dtype(), dtype);
+      if (!direct) transfer(output, input);
+      if (input.ndim() > 0)
+        primitives::scan(output, direct ? input : output, static_cast<int>(dim));
+      return output;
+    });
+
+}  // namespace
+
+Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return reduce_as({"sum", input, dim, keepdim}, {}, input.dtype(), sum_type(input.dtype(), dtype));
+}
+
+Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return reduce_as({"prod", input, dim, keepdim}, {.kind = Kind::product}, input.dtype(),
+                   sum_type(input.dtype(), dtype));
+}
+
+Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  require_float("mean", dtype.value_or(input.dtype()));
+  const Reducing reducing("mean", input, dim, keepdim);
+  return reduce_as(reducing, {.divisor = static_cast<double>(reducing.count())}, input.dtype(),
+                   dtype.value_or(input.dtype()));
+}
+
+Tensor var(const Tensor& input, const Dims& dim, std::optional<bool> unbiased, bool keepdim,
+           std::optional<double> correction) {
+  return variance("var", input, dim, unbiased, keepdim, correction, false);
+}
+
+Tensor stddev(const Tensor& input, const Dims& dim, std::optional<bool> unbiased, bool keepdim,
+              std::optional<double> correction) {
+  return variance("std", input, dim, unbiased, keepdim, correction, true);
+}
+
+Tensor count_nonzero(const Tensor& input, const Dims& dim) {
+  const Program truth =
+      program_of("count_nonzero", input.dtype(), bool_, instruction<Opcode::identity>);
+  return Reducing("count_nonzero", input, dim, false)
+      .result({.prologue = input.dtype() == bool_ ? Program{} : truth}, int64);
+}
+
+Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
+  const Reducing reducing("logsumexp", input, dim, keepdim);
+  const DType dtype = is_floating_point(input.dtype()) ? input.dtype() : float32;
+  Reduction reduction{.kind = Kind::exp_sum};
+  if (dtype != input.dtype())
+    reduction.prologue = program_of("logsumexp", dtype, dtype, instruction<Opcode::identity>);
+  const Tensor largest = reducing.temporary(compute_type(dtype));
+  const Tensor total = reducing.temporary(compute_type(dtype));
+  reducing.run(reduction, &largest, &total);
+  return compute_into(
+      reducing.output(dtype), {largest, total}, [](const Expr& top, const Expr& rest) {
+        return choose(top.apply(Opcode::abs) < INFINITY, top + rest.apply(Opcode::log), top);
+      });
+}
+
+Tensor norm(const Tensor& input, const NormOrder& p, const Dims& dim, bool keepdim,
+            std::optional<DType> dtype) {
+  const double order = order_of(p);
+  const DType result = dtype.value_or(input.dtype());
+  require_float("norm", input.dtype());
+  require_float("norm", result);
+  const Reducing reducing("norm", input, dim, keepdim);
+  Reduction reduction;
+  reduction.prologue = program_of("norm", result, compute_type(result), [&](const Expr& x) {
+    if (order == 0) return differs(x, 0);
+    if (order == 2) return x * x;
+    const Expr size = x.apply(Opcode::abs);
+    return order == 1 || std::isinf(order) ? size : size.apply(Opcode::pow, order);
+  });
+  if (std::isinf(order)) {
+    reduction.kind = order > 0 ? Kind::max : Kind::min;
+    return reducing.nonempty().result(reduction, result);
+  }
+  if (order == 0 || order == 1) return reducing.result(reduction, result);
+  const Tensor total = reducing.temporary(compute_type(result));
+  reducing.run(reduction, &total);
+  return compute_into(reducing.output(result), {total}, [&](const Expr& x) {
+    return order == 2 ? x.apply(Opcode::sqrt) : x.apply(Opcode::pow, 1 / order);
+  });
+}
+
+Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  if (dtype == bool_) fail<TypeError>("cumsum", "the dtype cannot be bool");
+  return cumsum_op(input, resolve_dim("cumsum", input.shape(), dim),
+                   sum_type(input.dtype(), dtype));
+}
+
+}  // namespace tilewise
