@@ -32,3 +32,6 @@ else()
   target_compile_definitions(
     tilewise PRIVATE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endif()
+
+# GCC would otherwise move each step of a formula next to its use, and so undo pack-inl.hpp.
+target_compile_options(tilewise PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)

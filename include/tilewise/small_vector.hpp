@@ -54,7 +54,12 @@ class SmallVector {
     reserve(size_ + 1);
     data_[size_++] = value;
   }
-  void resize(std::size_t count, T value = {}) {
+  void resize(std::size_t count) {
+    reserve(count);
+    for (std::size_t i = size_; i < count; ++i) std::construct_at(data_ + i);
+    size_ = count;
+  }
+  void resize(std::size_t count, T value) {
     reserve(count);
     if (count > size_) std::fill(end(), data_ + count, value);
     size_ = count;

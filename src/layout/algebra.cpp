@@ -129,16 +129,20 @@ View dense_view(const PaddedShape& padded, Layout layout) {
 
 View dense_corner(const Ints& extents, const Ints& padded, Layout layout) {
   View view;
-  for (const int64_t extent : extents) view.axes.push_back({.extent = extent});
-  const std::array<Axis, 2> tiled =
-      layout.is_tiled() ? tile_axes(layout, padded.back()) : std::array<Axis, 2>{};
+  view.axes.resize(extents.size());
   int64_t stride = 1;
   for (int inward = 1; inward <= view.rank(); ++inward) {
     Axis& axis = view.axes[view.rank() - inward];
+    axis.extent = extents[view.rank() - inward];
     if (layout.is_tiled() && inward <= 2) {
-      axis.strides = tiled[2 - inward].strides;
-      axis.bits = tiled[2 - inward].bits;
-      normalize(axis);
+      const Axis tiled = tile_axes(layout, padded.back())[2 - inward];
+      if (axis.extent <= 1 << tiled.bits[0]) {
+        axis.strides[2] = axis.extent > 1 ? tiled.strides[0] : 0;
+      } else {
+        axis.strides = tiled.strides;
+        axis.bits = tiled.bits;
+        normalize(axis);
+      }
     } else if (axis.extent > 1) {
       axis.strides[2] = stride;
     }

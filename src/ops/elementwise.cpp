@@ -1,6 +1,6 @@
 #include "ops/elementwise.hpp"
 
-#include <utility>
+#include <memory_resource>
 
 namespace tilewise {
 namespace {
@@ -124,7 +124,9 @@ Tensor ElementwiseCall::run(const Expr& result, const Out& out) {
 
   const Operand dst(output);
   Tensors copies;
-  std::vector<Operand> inputs;
+  alignas(Operand) std::array<std::byte, Program::most_inputs * sizeof(Operand)> memory;
+  std::pmr::monotonic_buffer_resource stack(memory.data(), memory.size());
+  std::pmr::vector<Operand> inputs(&stack);
   inputs.reserve(values_.size());
   for (const Value& value : values_) {
     const Tensor* tensor = value.tensor();

@@ -20,6 +20,13 @@ Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout la
 }
 
 Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype) {
+  // The common case, in which the view is known already.
+  if (!like.layout().is_tiled() && like.view().base == 0 && like.numel() > 0 &&
+      is_one_run(like.view())) {
+    return Tensor::unchecked(
+        std::make_shared<Storage>(checked_mul(op, like.numel(), itemsize(dtype))), dtype,
+        like.layout(), like.view());
+  }
   const auto stride = [&](int64_t dim) { return std::abs(lowest_stride(like.view().axes[dim])); };
   Ints order;
   for (int dim = 0; dim < like.ndim(); ++dim) {

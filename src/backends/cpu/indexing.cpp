@@ -129,7 +129,10 @@ class Mover {
     block_bytes_ = to.volume() * itemsize(dtype);
     if (to.volume() == 1) return;
     // A row of bfloat16 tiles fills only half of each of its lines.
-    streams_ = gathers && total > streaming_threshold() && is_one_run(to);
+    const bool whole_lines = to.axes.back().is_plain()
+                                 ? is_one_run(to)
+                                 : itemsize(dtype) >= 4 && runs_in_faces(to.axes.back());
+    streams_ = gathers && total > streaming_threshold() && whole_lines;
     PlanKey key;
     key.add(static_cast<int>(dtype) << 1 | static_cast<int>(streams_));
     key.add(to);
@@ -153,10 +156,14 @@ class Mover {
       }
       // The hardware cannot guess where the blocks lie.
       const std::vector<int64_t>& lines = plan_->lines;
-      Lookahead ahead{from[std::min(i + plan_->distance, to.size() - 1)], lines.data(),
-                      lines.data() + lines.size()};
-      if (!streams_) ahead.fetch(std::min<int64_t>(std::ssize(lines), 8));
-      (*plan_->small)(to[i], from[i], ahead);
+      const std::size_t later = std::min(i + plan_->distance, to.size() - 1);
+      Lookahead ahead = lookahead_of(from[later], lines);
+      if (!streams_)
+        ahead.fetch(plan_->scattered ? std::ssize(lines) : std::min<int64_t>(std::ssize(lines), 8));
+      if (!streams_ && plan_->scattered)
+        lookahead_of(to[later], plan_->target_lines).fetch(std::ssize(plan_->target_lines));
+      const bool aligned = reinterpret_cast<std::uintptr_t>(to[i]) % cache_line == 0;
+      plan_->small[streams_ && aligned ? 1 : 0](to[i], from[i], ahead);
     }
     if (streams_) finish_streaming();
   }
@@ -169,16 +176,23 @@ class Mover {
         large.emplace(to, dtype, from, dtype, stores);
         return;
       }
-      small.emplace(to, dtype, from, dtype, stores);
+      small.emplace_back(to, dtype, from, dtype, stores);
+      if (streams) small.emplace_back(to, dtype, from, dtype, Stores::streaming_aligned);
+      scattered = !is_one_run(from) || !is_one_run(to);
+      target_lines = cache_lines(to, dtype);
       lines = cache_lines(from, dtype);
       distance = std::max<std::size_t>(1, 32 / lines.size());
     }
     int64_t footprint() const {
-      return large ? large->footprint() : small->footprint() + 8 * std::ssize(lines);
+      return large ? large->footprint() : 2 * small[0].footprint() + 16 * std::ssize(lines);
     }
 
     std::optional<CopyPlan> large;
-    std::optional<BlockMove> small;
+    /// For any destination, then for one that starts on a line.
+    std::vector<BlockMove> small;
+    /// Whether a block is in pieces, which the hardware does not fetch ahead.
+    bool scattered = false;
+    std::vector<int64_t> target_lines;
     std::vector<int64_t> lines;
     std::size_t distance = 1;
   };

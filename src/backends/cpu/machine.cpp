@@ -55,6 +55,11 @@ int cpu::vector_lanes() {
   return target == HWY_AVX2 ? 8 : 16;
 }
 
+int64_t cpu::core_cache_bytes() {
+  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 * kib);
+  return bytes;
+}
+
 int64_t cpu::streaming_threshold() {
   static const int64_t bytes =
       std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 8 * mib, 32 * mib);

@@ -13,6 +13,9 @@ int vector_lanes();
 /// Whether kernels load this dtype straight into float32 lanes.
 constexpr bool is_narrow_float(DType dtype) { return is_floating_point(dtype) && dtype != float64; }
 
+/// The size of one core's L2 cache.
+std::int64_t core_cache_bytes();
+
 /// A job that reads and writes more bytes than this gains nothing from the caches, and writes
 /// past them.
 std::int64_t streaming_threshold();

@@ -1,4 +1,5 @@
 // Float32 functions on vectors. scripts/fit_polynomials.py gives the coefficients.
+// The templates take a vector or a `Pack`.
 
 #if defined(TILEWISE_MATH_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_MATH_INL
@@ -7,7 +8,7 @@
 #define TILEWISE_MATH_INL
 #endif
 
-#include "backends/cpu/simd-inl.hpp"
+#include "backends/cpu/pack-inl.hpp"
 
 #include <cmath>
 #include <numbers>
@@ -23,13 +24,30 @@ using DoubleVec = hn::Vec<Doubles>;
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
 inline constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
-template <class Vector, class T, class... Higher>
-HWY_INLINE Vector polynomial(Vector x, T lowest, Higher... higher) {
-  const auto coefficient = hn::Set(hn::DFromV<Vector>(), lowest);
-  if constexpr (sizeof...(higher) == 0) {
-    return coefficient;
+/// Horner's rule on every `Step`th coefficient from `First`.
+template <std::size_t First, std::size_t Step, class X, class T, std::size_t N>
+HWY_INLINE auto horner(const X& x, const std::array<T, N>& coefficients) {
+  const auto lowest = hn::Set(hn::ScalableTag<T>(), coefficients[First]);
+  if constexpr (First + Step >= N) {
+    return lowest;
   } else {
-    return hn::MulAdd(polynomial(x, higher...), x, coefficient);
+    return mul_add(horner<First + Step, Step>(x, coefficients), x, lowest);
+  }
+}
+
+/// The higher terms go as two chains in x^2, which halves the wait. The lowest two, which decide
+/// the rounding error, keep to Horner's rule.
+template <class X, class T, class... Higher>
+HWY_INLINE X polynomial(const X& x, T lowest, Higher... higher) {
+  const std::array<T, 1 + sizeof...(higher)> coefficients{lowest, higher...};
+  if constexpr (sizeof...(higher) < 6) {
+    return horner<0, 1>(x, coefficients);
+  } else {
+    const X square = x * x;
+    const X rest =
+        mul_add(horner<3, 2>(square, coefficients), x, horner<2, 2>(square, coefficients));
+    const hn::ScalableTag<T> d;
+    return mul_add(mul_add(rest, x, hn::Set(d, coefficients[1])), x, hn::Set(d, lowest));
   }
 }
 
@@ -37,69 +55,87 @@ HWY_INLINE auto bits_of(V x) { return hn::BitCast(Ints32(), x); }
 HWY_INLINE V from_bits(hn::Vec<Ints32> bits) { return hn::BitCast(Floats(), bits); }
 
 /// The larger of `x` and a number, or NaN if `x` is. x86 gives its second operand for NaN.
-HWY_INLINE V at_least(V x, float limit) { return hn::Max(splat(limit), x); }
-HWY_INLINE V at_most(V x, float limit) { return hn::Min(splat(limit), x); }
+template <class X>
+HWY_INLINE X at_least(X x, float limit) {
+  return larger(splat(limit), x);
+}
+template <class X>
+HWY_INLINE X at_most(X x, float limit) {
+  return smaller(splat(limit), x);
+}
 
 // Adding this rounds to a whole number, and leaves that number plus 127 in the low bits.
 inline constexpr float rounder = 0x1.8p23F + 127;
 
 /// 2^n from `n + rounder`, for n from -127, which gives 0, to 128, which gives infinity.
-HWY_INLINE V power_of_two(V shifted) { return from_bits(hn::ShiftLeft<23>(bits_of(shifted))); }
+template <class X>
+HWY_INLINE X power_of_two(X shifted) {
+  return by_parts(
+      [](V part) TILEWISE_LAMBDA { return from_bits(hn::ShiftLeft<23>(bits_of(part))); }, shifted);
+}
 
 /// `x * 2^n` in two steps, so that it may end as a subnormal number or overflow.
-HWY_INLINE V scale(V x, V shifted) {
-  const V half = hn::MulAdd(shifted - splat(rounder), splat(0.5F), splat(rounder));
+template <class X>
+HWY_INLINE X scale(X x, X shifted) {
+  const X half = mul_add(shifted - splat(rounder), splat(0.5F), splat(rounder));
   return x * power_of_two(half) * power_of_two(shifted - half + splat(rounder));
 }
 
 /// exp(x) = 2^n * (1 + excess).
+template <class X>
 struct Exponential {
-  explicit HWY_INLINE Exponential(V x)
-      : shifted(hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(rounder))) {
-    const V n = shifted - splat(rounder);
+  explicit HWY_INLINE Exponential(X x)
+      : shifted(mul_add(x, splat(std::numbers::log2e_v<float>), splat(rounder))) {
+    const X n = shifted - splat(rounder);
     // The first part of ln 2 is short, so its product is exact also without a fused multiply-add.
-    const V r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
-    excess = hn::MulAdd(
+    const X r = mul_add(n, splat(2.12194440e-4F), mul_add(n, splat(-0.693359375F), x));
+    excess = mul_add(
         polynomial(r, 0.5F, 0.16666543F, 0.0416662822F, 0.00836657743F, 0.00139464365F), r * r, r);
   }
-  V shifted;
-  V excess;
+  X shifted;
+  X excess;
 };
 
-HWY_INLINE V exp(V x) {
+template <class X>
+HWY_INLINE X exp(X x) {
   const Exponential e(at_most(at_least(x, -104.5F), 89.F));
   return scale(e.excess + splat(1), e.shifted);
 }
 
 /// exp(x) for x up to 88. It is quicker, and results near the smallest normal number become 0.
-HWY_INLINE V exp_of_small(V x) {
+template <class X>
+HWY_INLINE X exp_of_small(X x) {
   const Exponential e(at_least(x, -88.F));
-  const V power = power_of_two(e.shifted);
-  return hn::MulAdd(e.excess, power, power);
+  const X power = power_of_two(e.shifted);
+  return mul_add(e.excess, power, power);
 }
 
-HWY_INLINE V expm1(V x) {
+template <class X>
+HWY_INLINE X expm1(X x) {
   const Exponential e(at_most(at_least(x, -20.F), 89.F));
   // Halved, so that 2^128 is never formed.
-  const V half = power_of_two(e.shifted - splat(1));
-  const V result = hn::MulAdd(e.excess, half, half - splat(0.5F)) * splat(2);
-  return hn::IfThenElse(hn::Abs(x) < splat(0x1p-25F), x, result);
+  const X half = power_of_two(e.shifted - splat(1));
+  const X result = mul_add(e.excess, half, half - splat(0.5F)) * splat(2);
+  return choose(magnitude(x) < splat(0x1p-25F), x, result);
 }
 
-HWY_INLINE V exp2_of_fraction(V r) {
+template <class X>
+HWY_INLINE X exp2_of_fraction(X r) {
   return polynomial(r, 1.F, 0.693147203F, 0.240226479F, 0.0555033247F, 0.00961843737F,
                     0.00133988749F, 0.000153533606F);
 }
 
-HWY_INLINE V exp2(V x) {
+template <class X>
+HWY_INLINE X exp2(X x) {
   x = at_most(at_least(x, -151.F), 129.F);
-  const V shifted = x + splat(rounder);
+  const X shifted = x + splat(rounder);
   return scale(exp2_of_fraction(x - (shifted - splat(rounder))), shifted);
 }
 
 /// 2^x for x from -126 to 127.
-HWY_INLINE V exp2_of_moderate(V x) {
-  const V shifted = x + splat(rounder);
+template <class X>
+HWY_INLINE X exp2_of_moderate(X x) {
+  const X shifted = x + splat(rounder);
   return exp2_of_fraction(x - (shifted - splat(rounder))) * power_of_two(shifted);
 }
 
@@ -157,46 +193,51 @@ HWY_INLINE V log10(V x) {
       hn::MulAdd(parts.exponent, splat(0.30078125F), hn::MulAdd(parts.fraction, factor, small)));
 }
 
-HWY_INLINE V tanh(V x) {
-  const V size = hn::Abs(x);
-  const V s = x * x;
-  const V near = hn::MulAdd(
+template <class X>
+HWY_INLINE X tanh(X x) {
+  const X size = magnitude(x);
+  const X s = x * x;
+  const X near = mul_add(
       polynomial(s, -0.333332819F, 0.133314422F, -0.0537397122F, 0.0206390788F, -0.00570497841F),
       s * size, size);
-  const V grown = exp2_of_moderate(at_most(size, 10.F) * splat(2 * std::numbers::log2e_v<float>));
-  const V far = splat(1) - splat(2) / (grown + splat(1));
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.625F), near, far), x);
+  const X grown = exp2_of_moderate(at_most(size, 10.F) * splat(2 * std::numbers::log2e_v<float>));
+  const X far = splat(1) - splat(2) / (grown + splat(1));
+  return with_sign_of(choose(size < splat(0.625F), near, far), x);
 }
 
 /// `numerator / (1 + exp(-x))`.
-HWY_INLINE V logistic(V numerator, V x) {
+template <class Numerator, class X>
+HWY_INLINE X logistic(Numerator numerator, X x) {
   // At 2^128 the power is infinite, and so is the sum.
-  const Exponential e(at_most(at_least(hn::Neg(x), -87.F), 88.8F));
-  return numerator / hn::MulAdd(e.excess + splat(1), power_of_two(e.shifted), splat(1));
+  const Exponential e(at_most(at_least(splat(0) - x, -87.F), 88.8F));
+  return numerator / mul_add(e.excess + splat(1), power_of_two(e.shifted), splat(1));
 }
 
-HWY_INLINE V erf(V x) {
-  const V size = at_most(hn::Abs(x), 4.F);
-  const V near = hn::MulAdd(polynomial(x * x, 0.128379155F, -0.376125324F, 0.112822299F,
-                                       -0.0267819564F, 0.00501622774F, -0.00061112892F),
-                            size, size);
-  const V far = splat(1) - exp2_of_moderate(polynomial(size, -0.000256059969F, -1.62699875F,
+template <class X>
+HWY_INLINE X erf(X x) {
+  const X size = at_most(magnitude(x), 4.F);
+  const X near = mul_add(polynomial(x * x, 0.128379155F, -0.376125324F, 0.112822299F,
+                                    -0.0267819564F, 0.00501622774F, -0.00061112892F),
+                         size, size);
+  const X far = splat(1) - exp2_of_moderate(polynomial(size, -0.000256059969F, -1.62699875F,
                                                        -0.919082859F, -0.150094266F, 0.0321390863F,
                                                        -0.00440832161F, 0.000284474391F));
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.9F), near, far), x);
+  return with_sign_of(choose(size < splat(0.9F), near, far), x);
 }
 
-HWY_INLINE V gelu(V x) {
-  const V size = hn::Abs(x);
-  const V tail = hn::IfThenElseZero(
-      size < splat(6),
-      exp2_of_moderate(polynomial(at_most(size, 6.F), -0.999999707F, -1.15111936F, -0.459097022F,
-                                  -0.0528180728F, 0.00750649564F, -0.000458295106F,
-                                  -6.05790023e-05F, 1.44564311e-05F, -8.7265594e-07F)));
-  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+template <class X>
+HWY_INLINE X gelu(X x) {
+  const X size = magnitude(x);
+  const X tail =
+      or_zero(size < splat(6),
+              exp2_of_moderate(polynomial(size, -0.999999707F, -1.15111936F, -0.459097022F,
+                                          -0.0528180728F, 0.00750649564F, -0.000458295106F,
+                                          -6.05790023e-05F, 1.44564311e-05F, -8.7265594e-07F)));
+  return x * choose(x < splat(0), tail, splat(1) - tail);
 }
 
-HWY_INLINE V gelu_tanh(V x) {
+template <class X>
+HWY_INLINE X gelu_tanh(X x) {
   constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return logistic(x, x * polynomial(x * x, float{slope}, float{slope * 0.044715}));
 }

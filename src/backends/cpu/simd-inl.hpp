@@ -33,6 +33,15 @@ HWY_INLINE T* opaque(T* pointer) {
   return pointer;
 }
 
+/// Calls `step(0)` to `step(Count - 1)` with no loop, so that arrays of vectors stay in registers.
+template <int Count, class Step>
+HWY_INLINE void unrolled(const Step& step) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(step);
+    step(Count - 1);
+  }
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> load_vector(D d, const void* from) {
   return hn::LoadU(d, static_cast<const hn::TFromD<D>*>(from));
@@ -49,54 +58,87 @@ inline constexpr bool has_byte_masks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 // Highway 1.0.3 emulates float16 without infinities or rounding where the hardware lacks it.
 inline constexpr bool has_float16_casts = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2;
 
-/// Loads elements of type `T`, which is float32 or narrower, as float32.
+template <class T>
+using BitsOf = hwy::UnsignedFromSize<sizeof(T)>;
+
+/// The float32 values of `bits`, which are elements of type `T`: float32 or narrower.
 template <class T, class D>
-HWY_INLINE hn::Vec<D> load_floats(D d, const void* from) {
+HWY_INLINE hn::Vec<D> widen(D d, hn::Vec<hn::Rebind<BitsOf<T>, D>> bits) {
   if constexpr (std::is_same_v<T, float>) {
-    return load_vector(d, from);
+    return hn::BitCast(d, bits);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto narrow = load_vector(hn::Rebind<std::uint16_t, D>(), from);
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), narrow)));
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
   } else if constexpr (has_float16_casts) {
-    return hn::PromoteTo(d, load_vector(hn::Rebind<hwy::float16_t, D>(), from));
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
   } else {
+    T halves[hn::MaxLanes(D())];
     float lanes[hn::MaxLanes(D())];
-    for (std::size_t i = 0; i < hn::MaxLanes(d); ++i) {
-      lanes[i] = cast<float>(load<T>(static_cast<const std::byte*>(from) + i * sizeof(T)));
-    }
+    store_vector(hn::DFromV<decltype(bits)>(), halves, bits);
+    for (std::size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[i] = cast<float>(halves[i]);
     return hn::LoadU(d, lanes);
   }
 }
 
-/// Rounds to bfloat16 as `cast` does. The result is in the upper half of each lane.
-template <class D>
-HWY_INLINE auto round_to_bfloat16(D /*d*/, hn::Vec<D> values) {
-  const hn::RebindToUnsigned<D> du;
-  const auto bits = hn::BitCast(du, values);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
-  const auto rounded = hn::Add(hn::Add(bits, hn::Set(du, 0x7FFF)), odd);
-  return hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(values)),
-                        hn::Set(du, std::uint32_t{BFloat16::nan_bits} << 16), rounded);
-}
-
-/// Stores float32 as elements of type `T`, with the bits that `cast` gives.
+/// The inverse of `widen`, with the bits that `cast` gives.
 template <class T, class D>
-HWY_INLINE void store_floats(D d, void* to, hn::Vec<D> values) {
+HWY_INLINE auto narrow(D d, hn::Vec<D> values) {
+  const hn::Rebind<BitsOf<T>, D> result;
   if constexpr (std::is_same_v<T, float>) {
-    store_vector(d, to, values);
+    return hn::BitCast(result, values);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    const hn::Rebind<std::uint16_t, D> narrow;
-    store_vector(narrow, to,
-                 hn::TruncateTo(narrow, hn::ShiftRight<16>(round_to_bfloat16(d, values))));
+    const hn::RebindToUnsigned<D> du;
+    const auto bits = hn::BitCast(du, values);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+    const auto rounded = hn::ShiftRight<16>(bits + hn::Set(du, 0x7FFF) + odd);
+    const auto is_nan = hn::RebindMask(du, hn::IsNaN(values));
+    return hn::TruncateTo(result, hn::IfThenElse(is_nan, hn::Set(du, BFloat16::nan_bits), rounded));
   } else if constexpr (has_float16_casts) {
-    const hn::Rebind<hwy::float16_t, D> narrow;
-    store_vector(narrow, to, hn::DemoteTo(narrow, values));
+    return hn::BitCast(result, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), values));
   } else {
     float lanes[hn::MaxLanes(D())];
+    T halves[hn::MaxLanes(D())];
     hn::StoreU(values, d, lanes);
-    for (std::size_t i = 0; i < hn::MaxLanes(d); ++i) {
-      store(static_cast<std::byte*>(to) + i * sizeof(T), cast<T>(lanes[i]));
-    }
+    for (std::size_t i = 0; i < hn::MaxLanes(d); ++i) halves[i] = cast<T>(lanes[i]);
+    return load_vector(result, halves);
+  }
+}
+
+/// `narrow` of two vectors into one. For bfloat16 this rounds in 16-bit lanes, at half the cost.
+template <class T, class D>
+HWY_INLINE auto narrow_pair(D d, hn::Vec<D> low, hn::Vec<D> high) {
+  const hn::Repartition<std::uint16_t, D> d16;
+  // The sum is NaN if either is, and in the rare case of opposite infinities.
+  if (!std::is_same_v<T, BFloat16> || HWY_UNLIKELY(!hn::AllFalse(d, hn::IsNaN(low + high)))) {
+    return hn::Combine(d16, narrow<T>(d, high), narrow<T>(d, low));
+  }
+  const auto kept = hn::ConcatOdd(d16, hn::BitCast(d16, high), hn::BitCast(d16, low));
+  const auto lost = hn::ConcatEven(d16, hn::BitCast(d16, high), hn::BitCast(d16, low));
+  const auto one = hn::Set(d16, 1);
+  // An odd lowest bit tips a tie over.
+  return hn::IfThenElse(hn::OrAnd(lost, kept, one) > hn::Set(d16, 0x8000), kept + one, kept);
+}
+
+template <class T, class D>
+HWY_INLINE hn::Vec<D> load_floats(D d, const void* from) {
+  return widen<T>(d, load_vector(hn::Rebind<BitsOf<T>, D>(), from));
+}
+
+template <class T, class D>
+HWY_INLINE void store_floats(D d, void* to, hn::Vec<D> values) {
+  store_vector(hn::Rebind<BitsOf<T>, D>(), to, narrow<T>(d, values));
+}
+
+/// `store_floats` of two vectors.
+template <class T, class D>
+HWY_INLINE void store_pair(D d, void* first, void* second, hn::Vec<D> low, hn::Vec<D> high) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const hn::Rebind<std::uint16_t, D> half;
+    const auto both = narrow_pair<T>(d, low, high);
+    store_vector(half, first, hn::LowerHalf(half, both));
+    store_vector(half, second, hn::UpperHalf(half, both));
+  } else {
+    store_floats<T>(d, first, low);
+    store_floats<T>(d, second, high);
   }
 }
 
@@ -133,24 +175,15 @@ HWY_INLINE void store_prefix(D /*d*/, void* to, hn::Vec<D> vector, std::size_t b
   }
 }
 
-template <class T>
-using BitsOf = hwy::UnsignedFromSize<sizeof(T)>;
-
 /// `load_floats` of the first `count` lanes. The others are zero.
 template <class T, class D>
 HWY_INLINE hn::Vec<D> load_floats(D d, const void* from, std::int64_t count) {
-  const hn::Rebind<BitsOf<T>, D> bits;
-  HWY_ALIGN BitsOf<T> padded[hn::MaxLanes(D())];
-  hn::Store(load_prefix(bits, from, count * sizeof(T)), bits, padded);
-  return load_floats<T>(d, padded);
+  return widen<T>(d, load_prefix(hn::Rebind<BitsOf<T>, D>(), from, count * sizeof(T)));
 }
 
 template <class T, class D>
 HWY_INLINE void store_floats(D d, void* to, hn::Vec<D> values, std::int64_t count) {
-  const hn::Rebind<BitsOf<T>, D> bits;
-  HWY_ALIGN BitsOf<T> padded[hn::MaxLanes(D())];
-  store_floats<T>(d, padded, values);
-  store_prefix(bits, to, hn::Load(bits, padded), count * sizeof(T));
+  store_prefix(hn::Rebind<BitsOf<T>, D>(), to, narrow<T>(d, values), count * sizeof(T));
 }
 
 /// `Select::kernel<T>(args...)` for float32, bfloat16 or float16.

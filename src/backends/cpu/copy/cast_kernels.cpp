@@ -31,6 +31,16 @@ struct FloatCast {
   template <int N>
   static HWY_INLINE void apply(std::byte* to, const std::byte* from, int64_t length) {
     const hn::CappedTag<float, N> d;
+    if (std::is_same_v<To, BFloat16> && N == float_lanes && length >= 2 * N) {
+      cover<2 * N>(length, [&](int64_t i) TILEWISE_LAMBDA {
+        const auto load_at = [&](int64_t at) TILEWISE_LAMBDA {
+          return load_floats<From>(Floats(), from + at * sizeof(From));
+        };
+        store_vector(hn::ScalableTag<std::uint16_t>(), to + 2 * i,
+                     narrow_pair<BFloat16>(Floats(), load_at(i), load_at(i + N)));
+      });
+      return;
+    }
     cover<N>(length, [&](int64_t i) TILEWISE_LAMBDA {
       store_floats<To>(d, to + i * sizeof(To), load_floats<From>(d, from + i * sizeof(From)));
     });

@@ -139,10 +139,7 @@ void CopyPlan::Pass::run(std::byte* dst, const std::byte* src, int64_t begin, in
     std::byte* const to = dst + cursor.offset(0);
     const std::byte* const from = src + cursor.offset(1);
     cursor.advance();
-    const std::vector<int64_t>& lines = kinds[cursor.kind()].source_lines;
-    kind.run(
-        to, from,
-        {.base = src + cursor.offset(1), .next = lines.data(), .end = lines.data() + lines.size()});
+    kind.run(to, from, lookahead_of(src + cursor.offset(1), kinds[cursor.kind()].source_lines));
   }
 }
 

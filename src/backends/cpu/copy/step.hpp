@@ -38,6 +38,10 @@ struct Lookahead {
   }
 };
 
+inline Lookahead lookahead_of(const std::byte* base, const std::vector<int64_t>& lines) {
+  return {.base = base, .next = lines.data(), .end = lines.data() + lines.size()};
+}
+
 /// How a kernel writes. Streaming stores bypass the caches, and need whole cache lines.
 enum class Stores : std::uint8_t {
   cached,

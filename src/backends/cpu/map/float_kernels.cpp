@@ -12,8 +12,10 @@ namespace {
 
 using V = FloatVec;
 
+using Group = math::Pack<V>;
+
 template <Opcode op>
-HWY_INLINE V evaluate(V a, V b) {
+HWY_INLINE V evaluate_part(V a, V b) {
   using enum Opcode;
   if constexpr (op == identity) return a;
   if constexpr (op == neg) return hn::Neg(a);
@@ -25,9 +27,6 @@ HWY_INLINE V evaluate(V a, V b) {
   if constexpr (op == trunc) return hn::Trunc(a);
   if constexpr (op == sqrt) return hn::Sqrt(a);
   if constexpr (op == rsqrt) return splat(1) / hn::Sqrt(a);
-  if constexpr (op == exp) return math::exp(a);
-  if constexpr (op == exp2) return math::exp2(a);
-  if constexpr (op == expm1) return math::expm1(a);
   if constexpr (op == log) return math::log(a);
   if constexpr (op == log2) return math::log2(a);
   if constexpr (op == log10) return math::log10(a);
@@ -35,12 +34,6 @@ HWY_INLINE V evaluate(V a, V b) {
   if constexpr (op == sin) return math::sin(a);
   if constexpr (op == cos) return math::cos(a);
   if constexpr (op == tan) return math::tan(a);
-  if constexpr (op == tanh) return math::tanh(a);
-  if constexpr (op == erf) return math::erf(a);
-  if constexpr (op == sigmoid) return math::logistic(splat(1), a);
-  if constexpr (op == silu) return math::logistic(a, a);
-  if constexpr (op == gelu) return math::gelu(a);
-  if constexpr (op == gelu_tanh) return math::gelu_tanh(a);
   if constexpr (op == div) return a / b;
   if constexpr (op == atan2) return math::atan2(a, b);
   if constexpr (op == add) return a + b;
@@ -50,63 +43,77 @@ HWY_INLINE V evaluate(V a, V b) {
   return hn::IfThenElse(hn::Or(op == maximum ? b > a : b < a, hn::IsNaN(b)), b, a);
 }
 
+template <Opcode op>
+HWY_INLINE Group evaluate(const Group& a, const Group& b) {
+  using enum Opcode;
+  if constexpr (op == exp) return math::exp(a);
+  if constexpr (op == exp2) return math::exp2(a);
+  if constexpr (op == expm1) return math::expm1(a);
+  if constexpr (op == tanh) return math::tanh(a);
+  if constexpr (op == erf) return math::erf(a);
+  if constexpr (op == sigmoid) return math::logistic(splat(1), a);
+  if constexpr (op == silu) return math::logistic(a, a);
+  if constexpr (op == gelu) return math::gelu(a);
+  if constexpr (op == gelu_tanh) return math::gelu_tanh(a);
+  return math::by_parts([](V x, V y) TILEWISE_LAMBDA { return evaluate_part<op>(x, y); }, a, b);
+}
+
 constexpr bool has_vector_form(Opcode op) {
   using enum Opcode;
   return (op > constant && op <= mul && op != bitwise_not) || (op >= pow && op <= minimum);
 }
 
-/// The branches on the dtype cost little beside two vectors' work, and save a pass for each cast.
+constexpr int group = math::pack_size;
+
+/// The branches on the dtype cost little beside a group's work, and save a pass for each cast.
 class Reader {
  public:
   explicit HWY_INLINE Reader(const Slot& slot)
       : data_(slot.data), dtype_(slot.is_single ? bool_ : slot.dtype) {}
 
-  HWY_INLINE void read(int64_t i, V& low, V& high) const {
+  HWY_INLINE void read(int64_t first, V (&values)[group]) const {
     if (dtype_ == float32) {
-      read_as<float>(i, low, high);
+      read_as<float>(first, values);
     } else if (dtype_ == bfloat16) {
-      read_as<BFloat16>(i, low, high);
+      read_as<BFloat16>(first, values);
     } else if (dtype_ == float16) {
-      read_as<Float16>(i, low, high);
+      read_as<Float16>(first, values);
     } else {
-      low = high = splat(load<float>(data_));
+      unrolled<group>([&](int i) TILEWISE_LAMBDA { values[i] = splat(load<float>(data_)); });
     }
   }
 
  private:
   template <class T>
-  HWY_INLINE void read_as(int64_t i, V& low, V& high) const {
-    low = load_floats<T>(Floats(), data_ + i * sizeof(T));
-    high = load_floats<T>(Floats(), data_ + (i + float_lanes) * sizeof(T));
+  HWY_INLINE void read_as(int64_t first, V (&values)[group]) const {
+    unrolled<group>([&](int i) TILEWISE_LAMBDA {
+      values[i] = load_floats<T>(Floats(), data_ + (first + i * float_lanes) * sizeof(T));
+    });
   }
 
   const std::byte* data_;
   DType dtype_;
 };
 
-template <class D>
-HWY_INLINE void put(D d, std::byte* to, hn::Vec<D> vector, bool streams) {
+template <class T>
+HWY_INLINE void write_as(std::byte* to, const V (&values)[group], bool streams) {
+  const hn::ScalableTag<BitsOf<T>> d;
+  constexpr int count = group * sizeof(T) / 4;
+  hn::Vec<decltype(d)> bits[count];
+  unrolled<count>([&](int i) TILEWISE_LAMBDA {
+    if constexpr (sizeof(T) == 4) {
+      bits[i] = narrow<T>(Floats(), values[i]);
+    } else {
+      bits[i] = narrow_pair<T>(Floats(), values[2 * i], values[2 * i + 1]);
+    }
+  });
+  auto* const typed = reinterpret_cast<BitsOf<T>*>(to);
   if (streams) {
-    hn::Stream(vector, d, reinterpret_cast<hn::TFromD<D>*>(to));
+    unrolled<count>([&](int i)
+                        TILEWISE_LAMBDA { hn::Stream(bits[i], d, typed + i * hn::Lanes(d)); });
   } else {
-    store_vector(d, to, vector);
-  }
-}
-
-HWY_INLINE void write(std::byte* data, DType dtype, int64_t i, V low, V high, bool streams) {
-  const Floats d;
-  if (dtype == float32) {
-    put(d, data + 4 * i, low, streams);
-    put(d, data + 4 * (i + float_lanes), high, streams);
-  } else if (dtype == bfloat16) {
-    const hn::Repartition<std::uint16_t, Floats> halves;
-    put(halves, data + 2 * i,
-        hn::ConcatOdd(halves, hn::BitCast(halves, round_to_bfloat16(d, high)),
-                      hn::BitCast(halves, round_to_bfloat16(d, low))),
-        streams);
-  } else {
-    store_floats<Float16>(d, data + 2 * i, low);
-    store_floats<Float16>(d, data + 2 * (i + float_lanes), high);
+    unrolled<count>([&](int i)
+                        TILEWISE_LAMBDA { hn::StoreU(bits[i], d, typed + i * hn::Lanes(d)); });
   }
 }
 
@@ -116,12 +123,19 @@ void run(const Slot& out, const Slot* inputs, int64_t count, bool streams) {
   const Reader second(inputs[operand_count(op) - 1]);
   std::byte* const data = out.data;
   const DType dtype = out.dtype;
-  for (int64_t i = 0; i < count; i += 2 * float_lanes) {
-    V a[2];
-    V b[2] = {splat(0), splat(0)};
-    first.read(i, a[0], a[1]);
-    if constexpr (operand_count(op) > 1) second.read(i, b[0], b[1]);
-    write(data, dtype, i, evaluate<op>(a[0], b[0]), evaluate<op>(a[1], b[1]), streams);
+  for (int64_t i = 0; i < count; i += group * float_lanes) {
+    Group a;
+    first.read(i, a.parts);
+    Group b = a;
+    if constexpr (operand_count(op) > 1) second.read(i, b.parts);
+    a = evaluate<op>(a, b);
+    if (dtype == float32) {
+      write_as<float>(data + 4 * i, a.parts, streams);
+    } else if (dtype == bfloat16) {
+      write_as<BFloat16>(data + 2 * i, a.parts, streams);
+    } else {
+      write_as<Float16>(data + 2 * i, a.parts, streams);
+    }
   }
 }
 

@@ -148,7 +148,12 @@ void interpret(const Program& program, const Slot& out, std::span<const Slot> in
   for (int64_t first = 0; first < whole; first += step) {
     interpreter.run(out, inputs, first, std::min(step, whole - first), streams);
   }
-  if (whole < count) interpreter.run_tail(out, inputs, whole, count - whole);
+  if (whole == count) return;
+  if (whole > 0 && !streams && std::ranges::count(inputs, out.data, &Slot::data) == 0) {
+    interpreter.run(out, inputs, count - map_granule, map_granule, false);
+  } else {
+    interpreter.run_tail(out, inputs, whole, count - whole);
+  }
 }
 
 }  // namespace tilewise::cpu

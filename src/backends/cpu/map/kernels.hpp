@@ -16,7 +16,7 @@ struct Slot {
 };
 
 /// Kernels take a multiple of this many elements.
-inline constexpr int64_t map_granule = 32;
+inline constexpr int64_t map_granule = 64;
 
 /// Reads and writes float32, bfloat16 or float16, and computes in float32. A single input is
 /// float32. With `streams`, the output is aligned to a cache line and bypasses the caches.

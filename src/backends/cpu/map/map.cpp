@@ -23,6 +23,18 @@ bool is_single(const View& view) {
       view.axes, [](const Axis& axis) { return axis.is_plain() && axis.stride() == 0; });
 }
 
+/// Whether a view that does not overlap itself covers the `count` elements from its base on.
+bool has_no_gaps(const View& view, int64_t count) {
+  int64_t last = 0;
+  for (const Axis& axis : view.axes) {
+    if (axis.origin != 0 || axis.step != 1 || (axis.extent & (axis.period() - 1)) != 0 ||
+        axis.stride() < 0)
+      return false;
+    last += axis.offset(axis.extent - 1);
+  }
+  return last == count - 1;
+}
+
 /// How one operand of one kind of chunk reaches the interpreter.
 struct Route {
   int64_t offset = 0;  // Of the first element, if the operand is used where it is.
@@ -167,12 +179,12 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
   const int64_t count = dst.view.volume();
   if (count == 0) return true;
   Slots operands{{dst.base(), dst.dtype}};
-  bool flat = is_one_run(dst.view);
+  bool flat = has_no_gaps(dst.view, count);
   bool in_place = false;
   int64_t bytes = itemsize(dst.dtype);
   for (const Operand& input : inputs) {
     operands.push_back({input.base(), input.dtype, is_single(input.view)});
-    flat = flat && (operands.back().is_single || is_one_run(input.view));
+    flat = flat && (operands.back().is_single || input.view.axes == dst.view.axes);
     in_place |= input.base() == dst.base();
     if (!operands.back().is_single) bytes += itemsize(input.dtype);
   }

@@ -20,10 +20,8 @@ enum class Method : std::uint8_t {
   dots,       ///< Few rows, and the columns of `b` are contiguous.
 };
 
-// A block of `b` takes half of a small L2, and six rows of `a` a quarter of L1.
-constexpr int64_t block_depth_bytes = 1536;
 constexpr int64_t block_columns = 256;
-constexpr int64_t block_rows = 768;
+constexpr int64_t block_rows = 2112;
 constexpr int64_t panel_rows = 48;
 
 struct Product {
@@ -117,7 +115,10 @@ class Worker {
     const int64_t depth = b.rows.extent;
     const int64_t columns = b.columns.extent;
     const int64_t size = multiplier_.size();
-    const int64_t step = round_up(ceil_div(depth, ceil_div(depth * size, block_depth_bytes)), 32);
+    // A block of `b` takes half of L2, and six rows of `a` at most a third of L1.
+    const int64_t step_bytes =
+        std::clamp<int64_t>(core_cache_bytes() / 2 / block_columns, 1024, 2048);
+    const int64_t step = round_up(ceil_div(depth, ceil_div(depth * size, step_bytes)), 32);
     const bool one_step = step >= depth;
     const Rows all_sums = sums_for(one_step ? panel_rows : rows, columns);
     std::byte* const left = scratch<LeftBuffer>(panel_rows * step * size);
@@ -135,9 +136,12 @@ class Worker {
     }
   }
 
-  /// Goes through `b` a face's height at a time, which in either layout is a few long runs.
+  /// Goes through `b` a few rows at a time, which in either layout are a few long runs.
   void run_streaming(Rows sums, const Matrix& a, const Matrix& b) {
-    constexpr int64_t face = 16;
+    // With one tile of rows the reads are all that counts, and they go best as fewer, longer runs.
+    const bool one_tile = a.rows.extent <= tile_rows;
+    const int64_t height = one_tile ? 8 : 16;
+    const int64_t far = one_tile ? 512 : 256;
     constexpr int64_t step = 1024;
     const MatmulKernels& kernels = multiplier_.kernels();
     const int64_t rows = a.rows.extent;
@@ -150,15 +154,15 @@ class Worker {
       TileCall call{.a_stride = factors.stride,
                     .b_stride = lowest_stride(b.rows) * b.size,
                     .c_stride = sums.stride};
-      for (int64_t k = first; k < first + depth; k += face) {
-        call.depth = std::min(face, first + depth - k);
+      for (int64_t k = first; k < first + depth; k += height) {
+        call.depth = std::min(height, first + depth - k);
         call.adds = k > 0;
         for (int64_t column = 0; column < whole; column += kernels.strip()) {
           for (int v = 0; v < kernels.tile_vectors; ++v)
             call.b[v] = b.at(k, column + v * kernels.lanes);
-          const int64_t later = column + 128;
+          const int64_t later = column + far;
           call.b_ahead =
-              (later < whole ? b.at(k, later) : b.at(k + face, later - whole)) - call.b[0];
+              (later < whole ? b.at(k, later) : b.at(k + height, later - whole)) - call.b[0];
           for (int64_t row = 0; row < rows; row += tile_rows) {
             call.a = factors.from(row, (k - first) * 4).data;
             call.c = sums.from(row, column * 4).data;
@@ -179,7 +183,8 @@ class Worker {
   };
 
   void run_dots(Rows sums, const Matrix& a, const Matrix& b) {
-    constexpr int64_t step = 4096;
+    // The rows of `a` stay in L1.
+    const int64_t step = round_up(4096 / ceil_div(a.rows.extent, 2), 32);
     const int64_t rows = a.rows.extent;
     const int64_t columns = b.columns.extent;
     for (int64_t first = 0; first < b.rows.extent; first += step) {
@@ -339,8 +344,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
   const auto even_blocks = [](int64_t extent, int64_t blocks, int64_t unit) {
     return round_up(ceil_div(extent, blocks), unit);
   };
-  int64_t column_blocks =
-      ceil_div(columns, method == Method::packed ? block_columns : 2048 / ceil_div(rows, 6));
+  int64_t column_blocks = ceil_div(columns, method == Method::packed ? block_columns : 8192 / rows);
   int64_t row_blocks = ceil_div(rows, block_rows);
   // Threads get equally many blocks. Cutting the columns repeats no packing of `b`.
   const int64_t tasks = batches * row_blocks * column_blocks;

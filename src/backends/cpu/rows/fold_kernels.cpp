@@ -13,142 +13,139 @@ namespace {
 using Kind = Reduction::Kind;
 using V = FloatVec;
 
-/// Writes one result, or one for each lane, as float64.
-template <bool Horizontal, class Result = double, class Vector>
-HWY_INLINE void put(std::byte* to, Vector values) {
-  if constexpr (Horizontal) {
-    store<Result>(to, hn::GetLane(values));
-  } else {
-    const hn::ScalableTag<Result> wide;
-    const hn::Half<hn::DFromV<Vector>> half;
-    store_vector(wide, to, hn::PromoteTo(wide, hn::LowerHalf(half, values)));
-    store_vector(wide, to + HWY_MAX_BYTES, hn::PromoteTo(wide, hn::UpperHalf(half, values)));
-  }
-}
+template <Kind kind, class T, class AnyBand>
+class BandFold {
+  using R = Reducer<kind, double>;
+  using PerRow = typename AnyBand::PerRow;
+  static constexpr bool horizontal = AnyBand::horizontal;
 
-template <class T, bool Horizontal>
-class Row {
  public:
-  HWY_INLINE Row(const Panel& panel, const Segment& row, const std::byte* src)
-      : cells_(panel.cells), row_(row), data_(src + row.at[0]) {}
+  HWY_INLINE BandFold(const AnyBand& band, const std::byte* src, Partials out)
+      : band_(band), src_(src), out_(out) {}
 
-  /// Calls `visit(values, lanes, cell, parity)`.
-  template <class Visit>
-  HWY_INLINE void each(const Visit& visit) const {
-    for_each_cell<Horizontal>(
-        cells_, row_,
-        [&](const Segment& cell, auto lanes, std::size_t, auto parity) TILEWISE_LAMBDA {
-          visit(lanes.template load<T>(data_ + cell.at[0]), lanes, cell, parity);
-        });
-  }
-
-  HWY_INLINE V sum(Lookahead& ahead) const {
-    V sums[2] = {splat(0), splat(0)};
-    each([&](V x, auto, const Segment&, auto parity) TILEWISE_LAMBDA {
-      ahead.fetch_one();
-      sums[parity] += x;
-    });
-    return row_sum<Horizontal>(sums);
-  }
-
-  /// The maximum of the values times `sign`, or NaN if there is one.
-  HWY_INLINE V largest(float sign, Lookahead& ahead) const {
-    V best[2] = {splat(-math::infinity), splat(-math::infinity)};
-    auto unordered = hn::FirstN(Floats(), 0);
-    each([&](V x, auto lanes, const Segment&, auto parity) TILEWISE_LAMBDA {
-      ahead.fetch_one();
-      unordered = hn::Or(unordered, hn::IsNaN(x));
-      best[parity] = hn::Max(best[parity], lanes.keep(x * splat(sign), -math::infinity));
-    });
-    if (Horizontal && !hn::AllFalse(Floats(), unordered)) return splat(math::not_a_number);
-    return hn::IfThenElse(unordered, splat(math::not_a_number), row_max<Horizontal>(best));
-  }
-
-  /// The first index of `value`.
-  HWY_INLINE auto find(V value, int64_t first_index) const {
-    const math::Ints32 d;
-    auto first = hn::Set(d, std::numeric_limits<std::int32_t>::max());
-    const auto within = Horizontal ? hn::Iota(d, 0) : hn::Zero(d);
-    each([&](V x, auto lanes, const Segment& cell, auto) TILEWISE_LAMBDA {
-      const auto hit =
-          hn::And(hn::Or(x == value, hn::IsNaN(x)), lanes.keep(splat(1), 0) > splat(0));
-      const auto index = within + hn::Set(d, static_cast<std::int32_t>(first_index + cell.at[1]));
-      first = hn::IfThenElse(hn::RebindMask(d, hit), hn::Min(first, index), first);
-    });
-    return Horizontal ? hn::MinOfLanes(d, first) : first;
+  HWY_INLINE void run(int64_t count, int64_t first_index) const {
+    if constexpr (kind == Kind::sum) {
+      put(out_.first, band_.template sum_terms<1>(
+                          [&](auto& terms, const Segment& cell, auto lanes, std::size_t, int r)
+                              TILEWISE_LAMBDA { terms[0] += first_read(cell, lanes, r); })[0]);
+    } else if constexpr (kind == Kind::moments) {
+      const Moments moments(
+          band_, count, true,
+          [&](const Segment& cell, auto lanes, std::size_t, int r)
+              TILEWISE_LAMBDA { return first_read(cell, lanes, r); },
+          [&](const Segment& cell, auto lanes, std::size_t, int r)
+              TILEWISE_LAMBDA { return read(cell, lanes, r); });
+      put(out_.first, moments.centre, moments.rest);
+      PerRow squares = moments.variance;
+      for (V& each : squares) each *= splat(static_cast<float>(count));
+      put(out_.second, squares);
+    } else {
+      const PerRow extremes = find_extremes();
+      put(out_.first, extremes);
+      if constexpr (R::indexes) put_indices(extremes, first_index);
+      if constexpr (kind == Kind::exp_sum) {
+        put(out_.second,
+            band_.template sum_terms<1>([&](auto& terms, const Segment& cell, auto lanes,
+                                            std::size_t, int r) TILEWISE_LAMBDA {
+              const V shift = math::at_least(extremes[r], std::numeric_limits<float>::lowest());
+              terms[0] += lanes.keep(math::exp_of_small(read(cell, lanes, r) - shift), 0);
+            })[0]);
+      }
+    }
   }
 
  private:
-  const Segments& cells_;
-  const Segment& row_;
-  const std::byte* data_;
-};
+  template <class AnyLanes>
+  HWY_INLINE V read(const Segment& cell, AnyLanes lanes, int r) const {
+    return lanes.template load<T>(src_ + band_.row[r].at[0] + cell.at[0]);
+  }
+  template <class AnyLanes>
+  HWY_INLINE V first_read(const Segment& cell, AnyLanes lanes, int r) const {
+    band_.template fetch<T>(src_ + band_.row[r].at[0] + cell.at[0], 0, r);
+    return read(cell, lanes, r);
+  }
 
-/// Two passes: about a mean in float32, then the little that this mean was off, in float64.
-template <bool Horizontal, class AnyRow>
-HWY_INLINE void put_moments(const AnyRow& row, int64_t count, std::byte* first, std::byte* second,
-                            Lookahead& ahead) {
-  const V centre = row.sum(ahead) * splat(1 / static_cast<float>(count));
-  V offsets[2] = {splat(0), splat(0)};
-  V squares[2] = {splat(0), splat(0)};
-  row.each([&](V x, auto lanes, const Segment&, auto parity) TILEWISE_LAMBDA {
-    const V centred = lanes.keep(x - centre, 0);
-    offsets[parity] += centred;
-    squares[parity] = hn::MulAdd(centred, centred, squares[parity]);
-  });
-  const V offset = row_sum<Horizontal>(offsets);
-  const V shift = offset * splat(1 / static_cast<float>(count));
-  put<Horizontal>(second,
-                  math::at_least(hn::NegMulAdd(offset, shift, row_sum<Horizontal>(squares)), 0));
-  HWY_ALIGN double parts[2][float_lanes];
-  put<Horizontal>(reinterpret_cast<std::byte*>(parts[0]), centre);
-  put<Horizontal>(reinterpret_cast<std::byte*>(parts[1]), shift);
-  for (int lane = 0; lane < (Horizontal ? 1 : float_lanes); ++lane)
-    store(first + 8 * lane, parts[0][lane] + parts[1][lane]);
-}
+  /// Writes the sum of `terms` for each row as 64-bit values: one, or one for each lane.
+  template <class Result = double, class... Terms>
+  HWY_INLINE void put(std::byte* array, const Terms&... terms) const {
+    const hn::ScalableTag<Result> wide;
+    unrolled<AnyBand::rows>([&](int r) TILEWISE_LAMBDA {
+      std::byte* const to = array + band_.row[r].at[1];
+      if constexpr (horizontal) {
+        store(to, (static_cast<Result>(hn::GetLane(terms[r])) + ...));
+      } else {
+        const hn::Half<hn::DFromV<std::common_type_t<std::decay_t<decltype(terms[r])>...>>> half;
+        const int64_t bytes = 8 * band_.row[r].lanes;
+        const auto put_half = [&](int64_t at, auto values) TILEWISE_LAMBDA {
+          if (AnyBand::rows > 1 || bytes >= at + HWY_MAX_BYTES) {
+            store_vector(wide, to + at, values);
+          } else if (bytes > at) {
+            store_prefix(wide, to + at, values, bytes - at);
+          }
+        };
+        put_half(0, (hn::PromoteTo(wide, hn::LowerHalf(half, terms[r])) + ...));
+        put_half(HWY_MAX_BYTES, (hn::PromoteTo(wide, hn::UpperHalf(half, terms[r])) + ...));
+      }
+    });
+  }
+
+  /// Each row's extreme, or NaN if it has one.
+  HWY_INLINE PerRow find_extremes() const {
+    const auto oriented = [](V x) TILEWISE_LAMBDA { return R::seeks_min ? hn::Neg(x) : x; };
+    auto best = AnyBand::all(-math::infinity);
+    auto nans = AnyBand::all(0);
+    band_.each([&](const Segment& cell, auto lanes, std::size_t, int r, int part) TILEWISE_LAMBDA {
+      const V x = first_read(cell, lanes, r);
+      nans[part] = hn::IfThenElse(hn::IsNaN(x), x, nans[part]);
+      best[part] = hn::Max(best[part], lanes.keep(oriented(x), -math::infinity));
+    });
+    PerRow extremes = AnyBand::maxima(best);
+    const PerRow nan = AnyBand::sums(nans);
+    unrolled<AnyBand::rows>([&](int r) TILEWISE_LAMBDA {
+      extremes[r] = hn::IfThenElse(hn::IsNaN(nan[r]), nan[r], oriented(extremes[r]));
+    });
+    return extremes;
+  }
+
+  HWY_INLINE void put_indices(const PerRow& extremes, int64_t first_index) const {
+    const math::Ints32 d;
+    std::array<hn::Vec<math::Ints32>, AnyBand::rows> first;
+    first.fill(hn::Set(d, std::numeric_limits<std::int32_t>::max()));
+    const auto within = horizontal ? hn::Iota(d, 0) : hn::Zero(d);
+    band_.each([&](const Segment& cell, auto lanes, std::size_t, int r,
+                   int /*part*/) TILEWISE_LAMBDA {
+      const V x = read(cell, lanes, r);
+      const auto hit =
+          hn::And(hn::Or(x == extremes[r], hn::IsNaN(x)), lanes.keep(splat(1), 0) > splat(0));
+      const auto index = within + hn::Set(d, static_cast<std::int32_t>(first_index + cell.at[1]));
+      first[r] = hn::IfThenElse(hn::RebindMask(d, hit), hn::Min(first[r], index), first[r]);
+    });
+    if (horizontal) {
+      for (auto& each : first) each = hn::MinOfLanes(d, each);
+    }
+    put<int64_t>(out_.second, first);
+  }
+
+  const AnyBand& band_;
+  const std::byte* src_;
+  Partials out_;
+};
 
 template <Kind kind>
 struct FloatFold {
   template <class T, bool Horizontal>
   static void run(const Panel& panel, const std::byte* src, int64_t first_index, Partials out,
-                  Lookahead ahead) {
-    constexpr float sign = Reducer<kind, double>::seeks_min ? -1 : 1;
-    for (const Segment& segment : panel.rows.all) {
-      const Row<T, Horizontal> row(panel, segment, src);
-      // A vector of results is written whole, and a partial one may not overwrite its neighbours.
-      const bool partial = !Horizontal && segment.lanes < float_lanes;
-      HWY_ALIGN std::byte spare[2][8 * float_lanes] = {};
-      std::byte* const first = partial ? spare[0] : out.first + segment.at[1];
-      std::byte* const second = partial ? spare[1] : out.second + segment.at[1];
-      if constexpr (kind == Kind::sum) {
-        put<Horizontal>(first, row.sum(ahead));
-      } else if constexpr (kind == Kind::moments) {
-        put_moments<Horizontal>(row, panel.cells.elements, first, second, ahead);
-      } else {
-        const V extreme = row.largest(sign, ahead) * splat(sign);
-        put<Horizontal>(first, extreme);
-        if constexpr (Reducer<kind, double>::indexes)
-          put<Horizontal, int64_t>(second, row.find(extreme, first_index));
-        if constexpr (kind == Kind::exp_sum) {
-          V sums[2] = {splat(0), splat(0)};
-          const V shift = math::at_least(extreme, std::numeric_limits<float>::lowest());
-          row.each([&](V x, auto lanes, const Segment&, auto parity) TILEWISE_LAMBDA {
-            sums[parity] += lanes.keep(math::exp_of_small(x - shift), 0);
-          });
-          put<Horizontal>(second, row_sum<Horizontal>(sums));
-        }
-      }
-      if (partial) {
-        std::memcpy(out.first + segment.at[1], first, 8 * segment.lanes);
-        std::memcpy(out.second + segment.at[1], second, 8 * segment.lanes);
-      }
-    }
+                  int64_t next_panel) {
+    for_each_band<Horizontal>(
+        panel, {next_panel, 0}, [&]<class AnyBand>(const AnyBand& band) TILEWISE_LAMBDA {
+          BandFold<kind, T, AnyBand>(band, src, out).run(panel.cells.elements, first_index);
+        });
   }
 };
 
 template <class R, bool Horizontal>
 void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Partials out,
-               Lookahead /*ahead*/) {
+               int64_t /*next_panel*/) {
   using First = typename R::First;
   using Second = typename R::Second;
   for (const Segment& row : panel.rows.all) {

@@ -5,17 +5,17 @@
 
 namespace tilewise::cpu {
 
-/// The two results of a `Reducer` for each row of a chunk, as arrays of 8-byte values with room for
-/// a vector after the last.
+/// The two results of a `Reducer` for each row of a chunk, as arrays of 8-byte values.
 struct Partials {
   std::byte* first;
   std::byte* second;
 };
 
 /// Reduces each row of a panel. The offsets of a row are in the source and in the partials; those
-/// of a cell are in the source, and its index less `first_index`.
+/// of a cell are in the source, and its index less `first_index`. The panel that comes next is
+/// `next_panel` bytes on.
 using FoldKernel = void (*)(const Panel& panel, const std::byte* src, int64_t first_index,
-                            Partials out, Lookahead ahead);
+                            Partials out, int64_t next_panel);
 
 /// For a narrow float, in vectors of `vector_lanes()`; or for an accumulator type, in segments of
 /// any length.

@@ -18,9 +18,7 @@ using primitives::Reduction;
 
 constexpr std::uint64_t dims_from(int64_t first) { return ~std::uint64_t{0} << first; }
 
-bool outgrows_caches(const Tensor& tensor) {
-  return 2 * tensor.numel() * itemsize(tensor.dtype()) > streaming_threshold();
-}
+int64_t traffic_of(const Tensor& tensor) { return 2 * tensor.numel() * itemsize(tensor.dtype()); }
 
 /// Some whole groups of some samples, small enough to stay in cache from the statistics to the
 /// result if a group is.
@@ -55,7 +53,7 @@ class GroupSlab {
   /// `weight` and `bias` start at the slab's first channel, and `means` and `rstds` at its first
   /// group. With several samples, the slab has all channels.
   void normalize(const Operand& dst, const std::byte* weight, const std::byte* bias, double eps,
-                 float* means, float* rstds, bool streams) const {
+                 float* means, float* rstds, int64_t traffic, int64_t next_slab) const {
     const int64_t channels = src_.view.axes[1].extent;
     const int64_t rows = src_.view.axes[0].extent * channels;
     const Storage table(3 * rows * 4);
@@ -89,7 +87,8 @@ class GroupSlab {
               .table = repeated_view(dense_view(sizes), dst.view.extents()),
               .needs_whole_rows = false,
               .work = 8,
-              .streams = streams});
+              .traffic = traffic,
+              .next_job = next_slab});
   }
 
  private:
@@ -121,7 +120,7 @@ bool softmax(const Tensor& output, const Tensor& input, int64_t dim, bool logari
                                                      .table = std::nullopt,
                                                      .needs_whole_rows = true,
                                                      .work = 32,
-                                                     .streams = outgrows_caches(input)});
+                                                     .traffic = traffic_of(input)});
 }
 
 bool layer_norm(const Tensor& output, const Tensor& input, int64_t count,
@@ -140,7 +139,7 @@ bool layer_norm(const Tensor& output, const Tensor& input, int64_t count,
                    .table = repeated_view(table, input.shape().sizes()),
                    .needs_whole_rows = true,
                    .work = 20,
-                   .streams = outgrows_caches(input)});
+                   .traffic = traffic_of(input)});
 }
 
 bool group_norm(const Tensor& output, const Tensor& mean, const Tensor& rstd, const Tensor& input,
@@ -157,23 +156,31 @@ bool group_norm(const Tensor& output, const Tensor& mean, const Tensor& rstd, co
   const bool separable =
       channels.is_plain() && lowest_stride(channels) != 1 && output.view().axes[1].is_plain();
   const int64_t wanted =
-      std::max<int64_t>(1, std::min(128 * kib, bytes / 4) / (bytes / samples / groups));
+      std::max<int64_t>(1, std::min(256 * kib, bytes / 4) / (bytes / samples / groups));
   const int64_t slab_groups =
       separable ? std::min<int64_t>(groups, std::bit_floor<std::uint64_t>(wanted)) : groups;
   const int64_t slab_samples = slab_groups == groups ? std::max<int64_t>(1, wanted / groups) : 1;
   const int64_t slabs_a_sample = ceil_div(groups, slab_groups);
   const int64_t slabs = ceil_div(samples, slab_samples) * slabs_a_sample;
 
+  const auto start_of = [&](int64_t slab) {
+    return std::array{slab / slabs_a_sample * slab_samples, slab % slabs_a_sample * slab_groups};
+  };
+  const auto slab_of = [&](Operand operand, int64_t slab) {
+    const auto [sample, group] = start_of(slab);
+    operand.view.slice(0, sample, std::min(slab_samples, samples - sample));
+    operand.view.slice(1, group * group_size, std::min(slab_groups, groups - group) * group_size);
+    return operand;
+  };
   const auto run = [&](int64_t begin, int64_t end) {
     for (int64_t slab = begin; slab < end; ++slab) {
-      const int64_t sample = slab / slabs_a_sample * slab_samples;
-      const int64_t group = slab % slabs_a_sample * slab_groups;
-      Operand dst(output);
-      Operand src(input);
-      for (View* view : {&dst.view, &src.view}) {
-        view->slice(0, sample, std::min(slab_samples, samples - sample));
-        view->slice(1, group * group_size, std::min(slab_groups, groups - group) * group_size);
-      }
+      const int64_t sample = start_of(slab)[0];
+      const int64_t group = start_of(slab)[1];
+      const Operand dst = slab_of(output, slab);
+      const Operand src = slab_of(input, slab);
+      // While this slab is written from cache, the next is fetched, if both fit.
+      const bool fetches = slab + 1 < end && bytes / slabs <= 400 * kib;
+      const int64_t next = fetches ? slab_of(input, slab + 1).base() - src.base() : 0;
       const auto from_channel = [&](const Dense& table) {
         return table.data() != nullptr ? table.data() + 4 * group * group_size : nullptr;
       };
@@ -182,7 +189,7 @@ bool group_norm(const Tensor& output, const Tensor& mean, const Tensor& rstd, co
       };
       GroupSlab(src, group_size)
           .normalize(dst, from_channel(weights), from_channel(biases), eps, from_group(mean),
-                     from_group(rstd), outgrows_caches(input));
+                     from_group(rstd), traffic_of(input), next);
     }
   };
   // With few slabs, each is shared among the threads instead.

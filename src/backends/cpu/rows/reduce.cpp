@@ -1,7 +1,6 @@
 // The reduce primitive. Each panel is folded by itself, and the panels of a row are merged in
 // float64 in an order that depends on the shape alone.
 
-#include "backends/cpu/copy/cache_lines.hpp"
 #include "backends/cpu/map/interpreter.hpp"
 #include "backends/cpu/overrides.hpp"
 #include "backends/cpu/plan_cache.hpp"
@@ -96,8 +95,7 @@ class ReducePlan {
       for (int cell_kind = 0; cell_kind < cell_grid_.kinds(); ++cell_kind) {
         JointViews cells;
         for (const View& view : cut.cells) cells.push_back(cell_grid_.chunk(view, cell_kind));
-        kind.pieces.push_back(make_piece(cut, call.src.dtype, {rows, places}, cells,
-                                         bytes > streaming_threshold() / 2));
+        kind.pieces.push_back(make_piece(cut, call.src.dtype, {rows, places}, cells));
       }
     }
   }
@@ -134,8 +132,7 @@ class ReducePlan {
     int64_t bytes = 0;
     for (const RowKind& kind : kinds_) {
       for (const Piece& piece : kind.pieces) {
-        bytes += piece.panel.footprint() + std::ssize(piece.lines) * 8 +
-                 (piece.fill ? piece.fill->footprint() : 0) + kib;
+        bytes += piece.panel.footprint() + (piece.fill ? piece.fill->footprint() : 0) + kib;
       }
     }
     return bytes;
@@ -145,7 +142,6 @@ class ReducePlan {
   struct Piece {
     Panel panel;
     std::optional<BlockMove> fill;
-    std::vector<int64_t> lines;
   };
   struct RowKind {
     int64_t rows;
@@ -156,9 +152,8 @@ class ReducePlan {
   static int64_t cell_budget(const Cut& cut) {
     const int64_t rows = cut.horizontal ? ChunkGrid::smallest_chunk(cut.rows)
                                         : std::max(ChunkGrid::smallest_chunk(cut.rows),
-                                                   std::min<int64_t>(cut.rows[0].volume(), 512));
-    // A float32 sum of more than about 64 terms a lane would lose digits.
-    return std::min(panel_elements / rows, cut.horizontal ? int64_t{128} * vector_lanes() : 128);
+                                                   std::min<int64_t>(cut.rows[0].volume(), 256));
+    return std::min(panel_elements / rows, cut.horizontal ? int64_t{4096} : 256);
   }
 
   static std::array<int, 3> row_itemsizes(const Call& call) {
@@ -168,8 +163,7 @@ class ReducePlan {
     return {itemsize(call.src.dtype), size(call.outputs[0]), size(call.outputs[1])};
   }
 
-  static Piece make_piece(const Cut& cut, DType source, JointViews rows, JointViews cells,
-                          bool prefetches) {
+  static Piece make_piece(const Cut& cut, DType source, JointViews rows, JointViews cells) {
     const View whole = cut.horizontal ? joined(rows[0], cells[0]) : joined(cells[0], rows[0]);
     std::optional<BlockMove> fill;
     if (cut.staged) {
@@ -182,11 +176,9 @@ class ReducePlan {
     }
     const int size = itemsize(cut.folded);
     const int width = size < 8 ? vector_lanes() : static_cast<int>(panel_elements);
-    return {
-        .panel = {.rows = {rows, std::array{size, 8}, cut.horizontal ? 1 : width},
-                  .cells = {cells, std::array{size, 1}, cut.horizontal ? width : 1}},
-        .fill = std::move(fill),
-        .lines = prefetches && !cut.staged ? cache_lines(whole, source) : std::vector<int64_t>()};
+    return {.panel = {.rows = {rows, std::array{size, 8}, cut.horizontal ? 1 : width},
+                      .cells = {cells, std::array{size, 1}, cut.horizontal ? width : 1}},
+            .fill = std::move(fill)};
   }
 
   Partials arrays(std::byte* memory, int64_t index) const {
@@ -221,15 +213,12 @@ class ReducePlan {
       const std::byte* src = call.src.base() + rows.offset(0) + cells.offset(0);
       const int64_t first_index = cells.offset(1);
       cells.advance();
-      Lookahead ahead;
-      if (!piece.lines.empty()) {
-        ChunkGrid::Cursor next = rows;
-        if (chunk + 1 == cell_grid_.count()) next.advance();
-        ahead = lookahead(call.src.base() + next.offset(0) + cells.offset(0),
-                          kinds_[next.kind()].pieces[cells.kind()].lines);
-      }
+      ChunkGrid::Cursor next = rows;
+      if (chunk + 1 == cell_grid_.count()) next.advance();
+      const int64_t next_panel =
+          piece.fill ? 0 : call.src.base() + next.offset(0) + cells.offset(0) - src;
       if (piece.fill) src = stage(call, piece, src);
-      fold_(piece.panel, src, first_index, chunk == begin ? totals : parts, ahead);
+      fold_(piece.panel, src, first_index, chunk == begin ? totals : parts, next_panel);
       const auto added = static_cast<double>(piece.panel.cells.elements);
       if (chunk > begin) merge_(totals, count, parts, added, kind.rows);
       count += added;

@@ -10,7 +10,8 @@
 namespace tilewise::cpu {
 namespace {
 
-constexpr int64_t most_buffer_bytes = 512 * kib;
+/// For one row. A band takes four times as much.
+constexpr int64_t most_buffer_bytes = 256 * kib;
 
 class RowMapPlan {
  public:
@@ -20,23 +21,26 @@ class RowMapPlan {
         cell_grid_(grid_of(views.cells, itemsizes_, cell_budget(views, map))),
         row_grid_(grid_of(
             views.rows, itemsizes_,
-            std::max<int64_t>(horizontal_ ? 1 : 32,
-                              chunk_elements / largest_chunk(cell_grid_, views.cells[0])))) {
+            std::max<int64_t>(horizontal_ ? (map.needs_whole_rows ? band_rows : 1) : 64,
+                              panel_elements() / largest_chunk(cell_grid_, views.cells[0])))) {
     for (int row_kind = 0; row_kind < row_grid_.kinds(); ++row_kind) {
       for (int cell_kind = 0; cell_kind < cell_grid_.kinds(); ++cell_kind) {
         JointViews rows;
         JointViews cells;
         for (const View& view : views.rows) rows.push_back(row_grid_.chunk(view, row_kind));
         for (const View& view : views.cells) cells.push_back(cell_grid_.chunk(view, cell_kind));
-        pieces_.push_back(make_piece(rows, cells, dtype, map.streams));
+        pieces_.push_back(make_piece(rows, cells, dtype, map.traffic > streaming_threshold(),
+                                     map.needs_whole_rows));
       }
     }
   }
 
   void run(const Operand& dst, const Operand& src, const RowMap& map) const {
+    const bool streams = map.traffic > streaming_threshold();
     const RowMap::Kernel kernel = map.select(dst.dtype, horizontal_);
-    const int64_t buffer_bytes =
-        map.needs_whole_rows ? std::ssize(pieces_[0].panel.cells.all) * cache_line : 0;
+    const int64_t buffer_bytes = map.needs_whole_rows ? std::ssize(pieces_[0].panel.cells.all) *
+                                                            band_rows * vector_lanes() * 4
+                                                      : 0;
     parallel_for(
         row_grid_.count() * cell_grid_.count(), dst.view.volume() * map.work,
         [&](int64_t begin, int64_t end) {
@@ -49,63 +53,80 @@ class RowMapPlan {
           };
           for (int64_t chunk = begin, cell = begin % cell_grid_.count(); chunk < end; ++chunk) {
             const Piece& piece = current();
-            std::byte* const to = dst.base() + offset(1);
-            PanelCall call{piece.panel, src.base() + offset(0),
-                           piece.drain ? scratch<Piece>(BlockMove::largest_block) : to, offset(2),
-                           buffer};
+            const Distances here{offset(0), offset(1)};
+            std::byte* const to = dst.base() + here[1];
+            PanelCall call{.panel = piece.panel,
+                           .src = src.base() + here[0],
+                           .dst = piece.drain ? scratch<Piece>(BlockMove::largest_block) : to,
+                           .table_offset = offset(2),
+                           .buffer = buffer,
+                           .streams = streams && piece.streams_itself,
+                           .next_job = map.next_job};
             cells.advance();
             if (++cell == cell_grid_.count()) {
               cell = 0;
               rows.advance();
             }
-            call.ahead = lookahead(src.base() + offset(0), current().lines);
+            call.next_panel = {offset(0) - here[0], piece.drain ? 0 : offset(1) - here[1]};
             kernel(call, map.arguments);
             if (piece.drain) (*piece.drain)(to, call.dst);
           }
-          if (map.streams) finish_streaming();
+          if (streams) finish_streaming();
         });
   }
 
   int64_t footprint() const {
     int64_t bytes = 0;
-    for (const Piece& piece : pieces_)
-      bytes += piece.panel.footprint() + std::ssize(piece.lines) * 8 + kib;
+    for (const Piece& piece : pieces_) bytes += piece.panel.footprint() + kib;
     return bytes;
   }
 
  private:
-  static constexpr int64_t chunk_elements = 4096;
-
   struct Piece {
     Panel panel;
-    /// In a job that streams, the kernel writes to a buffer, from which whole lines are drained.
+    /// A job that streams does so from the kernel if that writes whole lines, else from a buffer.
+    bool streams_itself;
     std::optional<BlockMove> drain;
-    std::vector<int64_t> lines;
   };
+
+  /// Across lanes, each row has parameters to load, and needs many cells to be worth it.
+  int64_t panel_elements() const { return horizontal_ ? 4096 : 32768; }
 
   int64_t cell_budget(const RowsAndCells& views, const RowMap& map) const {
     if (map.needs_whole_rows) return views.cells[0].volume();
-    return chunk_elements /
+    return panel_elements() /
            std::max(ChunkGrid::smallest_chunk(views.rows),
-                    horizontal_ ? 1 : std::min<int64_t>(views.rows[0].volume(), 512));
+                    horizontal_ ? 1 : std::min<int64_t>(views.rows[0].volume(), 2048));
   }
 
-  Piece make_piece(JointViews rows, JointViews cells, DType dtype, bool streams) const {
-    std::optional<BlockMove> drain;
-    std::vector<int64_t> lines;
+  Piece make_piece(JointViews rows, JointViews cells, DType dtype, bool streams,
+                   bool in_bands) const {
     const View written = joined(rows[1], cells[1]);
+    const auto on_lines = [&](const View& view, bool has_lanes) {
+      return std::ranges::all_of(view.axes, [&](const Axis& axis) {
+        return (has_lanes && lowest_stride(axis) == 1) || axis.stride() * itemsize(dtype) % 32 == 0;
+      });
+    };
+    // Two vectors of halves make a line only if they are neighbours, as rows are in a face.
+    const bool pairs = itemsize(dtype) == 4 || !horizontal_ || !in_bands ||
+                       (rows[1].rank() > 0 && lowest_stride(rows[1].axes.back()) == 16);
+    const bool direct =
+        pairs && is_line_aligned(written, dtype) && on_lines(rows[1], !horizontal_) &&
+        on_lines(cells[1], horizontal_) &&
+        (row_grid_.common_stride(1) | cell_grid_.common_stride(1)) % cache_line == 0;
+    std::optional<BlockMove> drain;
     if (const Mirror stage = mirror(written);
-        streams && stage.size * itemsize(dtype) <= BlockMove::largest_block) {
+        streams && !direct && stage.size * itemsize(dtype) <= BlockMove::largest_block) {
       drain.emplace(written, dtype, stage.view, dtype, Stores::streaming);
       const Axis* const middle = stage.view.axes.begin() + rows[1].rank();
       rows[1] = {.base = stage.view.base, .axes = {stage.view.axes.begin(), middle}};
       cells[1] = {.axes = {middle, stage.view.axes.end()}};
     }
-    if (streams) lines = cache_lines(joined(rows[0], cells[0]), dtype);
     return {.panel = {.rows = {rows, itemsizes_, horizontal_ ? 1 : vector_lanes()},
-                      .cells = {cells, itemsizes_, horizontal_ ? vector_lanes() : 1}},
-            .drain = std::move(drain),
-            .lines = std::move(lines)};
+                      .cells = {cells, itemsizes_,
+                                horizontal_ ? (in_bands ? vector_lanes() : 1 << 30) : 1}},
+            .streams_itself = direct,
+            .drain = std::move(drain)};
   }
 
   std::array<int, 3> itemsizes_;
@@ -138,7 +159,7 @@ bool run_rows(const Operand& dst, const Operand& src, const RowMap& map) {
   PlanKey key;
   key.add(static_cast<int64_t>(map.dims));
   key.add(static_cast<int>(dst.dtype) << 2 | static_cast<int>(map.needs_whole_rows) << 1 |
-          static_cast<int>(map.streams));
+          static_cast<int>(map.traffic > streaming_threshold()));
   const View& table = map.table ? *map.table : source.view;
   for (const View* view : {&source.view, &dst.view, &table}) key.add(*view);
   const auto make = [&] {

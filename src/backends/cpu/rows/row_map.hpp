@@ -15,13 +15,15 @@ struct PanelCall {
   const std::byte* src;
   std::byte* dst;
   int64_t table_offset;
-  /// Room for a float32 vector for each cell, if the kernel gets whole rows.
+  /// Room for a float32 vector for each cell of a band, if the kernel gets whole rows.
   float* buffer;
-  Lookahead ahead;
+  bool streams;
+  Distances next_panel;
+  int64_t next_job;
 };
 
 struct RowMap {
-  using Kernel = void (*)(PanelCall call, const void* arguments);
+  using Kernel = void (*)(const PanelCall& call, const void* arguments);
 
   std::uint64_t dims;
   /// For a dtype, and whether it is horizontal.
@@ -29,11 +31,14 @@ struct RowMap {
   const void* arguments;
   /// Where each element's parameters are in a table. It varies along the rows or the cells alone.
   std::optional<View> table;
+  /// If not, rows may be cut, and horizontal cells come as runs longer than a vector.
   bool needs_whole_rows;
   /// The bytes of a copy that would take as long as one element.
   int work;
-  /// Whether the whole job, of which this may be a part, is too large for the caches.
-  bool streams;
+  /// The bytes that the whole job, of which this may be a part, reads and writes.
+  int64_t traffic;
+  /// If the source is in cache already, how many bytes on that of the next part is, to be fetched.
+  int64_t next_job = 0;
 };
 
 /// Runs the kernel over `src`, which has the dtype of `dst` and may be it. `dst` is a new tensor or

@@ -7,12 +7,19 @@ namespace tilewise::cpu {
 Segments::Segments(const JointViews& views, std::span<const int> itemsizes, int width)
     : elements(views[0].volume()) {
   for (const JointViews& box : cut_into_boxes(views)) {
-    const int64_t run = width > 1 ? run_length(box) : 1;
+    const bool contiguous =
+        width > 1 && box[0].rank() > 0 && box[0].axes.back().stride() == 1 &&
+        std::ranges::all_of(box, [](const View& view) {
+          return view.axes.back().stride() == 1 || without_repeats(view).volume() == 1;
+        });
+    const int64_t run = contiguous ? box[0].axes.back().extent : 1;
     const std::size_t first = all.size();
     for (int64_t i = 0; i < run; i += width) {
       Segment& segment =
           all.emplace_back(Segment{.at = {}, .lanes = std::min<int64_t>(width, run - i)});
-      for (std::size_t v = 0; v < box.size(); ++v) segment.at[v] = (box[v].base + i) * itemsizes[v];
+      for (std::size_t v = 0; v < box.size(); ++v)
+        segment.at[v] =
+            (box[v].base + (i > 0 ? i * box[v].axes.back().stride() : 0)) * itemsizes[v];
     }
     for (int dim = box[0].rank() - (run > 1 ? 2 : 1); dim >= 0; --dim) {
       const std::size_t count = all.size() - first;

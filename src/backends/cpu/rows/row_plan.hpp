@@ -18,8 +18,8 @@ struct Segment {
 };
 
 struct Segments {
-  /// `width` lanes at a time where every view is contiguous, else one. Those that are full come
-  /// first; otherwise the order is that of memory.
+  /// `width` lanes at a time where every view is contiguous or constant, else one. Those that are
+  /// full come first; otherwise the order is that of memory.
   Segments(const JointViews& views, std::span<const int> itemsizes, int width);
 
   std::span<const Segment> full() const { return std::span(all).first(full_count); }
@@ -29,6 +29,13 @@ struct Segments {
   std::size_t full_count = 0;
   int64_t elements = 0;
 };
+
+/// Kernels take this many row segments together where they can: in tiles those share cache lines,
+/// and their sums hide each other's latency.
+inline constexpr int band_rows = 4;
+
+/// From one part of a job to the next, in bytes: in the source, and in the destination.
+using Distances = std::array<int64_t, 2>;
 
 /// Some rows by some cells: what a kernel gets in one call.
 struct Panel {
@@ -61,11 +68,6 @@ ChunkGrid grid_of(const JointViews& views, std::span<const int> itemsizes, int64
 /// The elements of the grid's largest chunk.
 inline int64_t largest_chunk(const ChunkGrid& grid, const View& view) {
   return grid.chunk(view, 0).volume();
-}
-
-/// A lookahead for the lines at these offsets from `base`.
-inline Lookahead lookahead(const std::byte* base, const std::vector<int64_t>& lines) {
-  return {.base = base, .next = lines.data(), .end = lines.data() + lines.size()};
 }
 
 }  // namespace tilewise::cpu

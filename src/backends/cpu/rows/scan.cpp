@@ -52,9 +52,9 @@ bool scan(const Operand& dst, const Operand& src, int dim) {
   key.add(dst.view);
   const auto plan = cached_plan<ScanPlan>(key, [&] {
     const JointViews rows = RowsAndCells({source.view, dst.view}, std::uint64_t{1} << dim).rows;
-    const int64_t budget = horizontal ? 4096 / dst.view.axes[dim].extent
+    const int64_t budget = horizontal ? std::clamp<int64_t>(rows[0].volume() / 8, 1, 64)
                                       : std::clamp<int64_t>(rows[0].volume() / 2, 32, 1024);
-    return ScanPlan(rows, size, horizontal ? 1 : vector_lanes() / 2, budget);
+    return ScanPlan(rows, size, horizontal ? 1 : vector_lanes(), budget);
   });
   const ScanKernel kernel = scan_kernel(dst.dtype, horizontal);
   parallel_for(plan->grid.count(), dst.view.volume() * 24, [&](int64_t begin, int64_t end) {

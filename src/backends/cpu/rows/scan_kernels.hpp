@@ -4,7 +4,7 @@
 
 namespace tilewise::cpu {
 
-/// Scans each of `rows` from one axis to the other, in half vectors of `vector_lanes()`. If it is
+/// Scans each of `rows` from one axis to the other, in vectors of `vector_lanes()`. If it is
 /// horizontal, each 16 indices of the axes are contiguous.
 using ScanKernel = void (*)(const Segments& rows, const std::byte* src, const Axis& from,
                             std::byte* dst, const Axis& to);
