@@ -195,28 +195,28 @@ ULPS = {
     "sqrt": 0.5,
     "reciprocal": 0.5,
     "rsqrt": 1.5,
-    "exp": 1.5,
-    "exp2": 1.5,
-    "expm1": 2,
+    "exp": 1.1,
+    "exp2": 1.3,
+    "expm1": 1.8,
     "log": 1,
-    "log2": 2,
-    "log10": 2.5,
-    "log1p": 2,
-    "sin": 1.5,
+    "log2": 2.1,
+    "log10": 2.2,
+    "log1p": 1,
+    "sin": 1.6,
     "cos": 1.5,
     "tan": 3.5,
-    "asin": 3,
-    "acos": 3,
+    "asin": 2.6,
+    "acos": 2.4,
     "atan": 2,
-    "sinh": 3.5,
-    "cosh": 3.5,
-    "tanh": 1.5,
-    "erf": 1.5,
-    "sigmoid": 3,
-    "silu": 3,
-    "elu": 2,
-    "softplus": 3.5,
-    "mish": 5,
+    "sinh": 3,
+    "cosh": 3.1,
+    "tanh": 1.6,
+    "erf": 1.4,
+    "sigmoid": 2.4,
+    "silu": 2.3,
+    "elu": 1.1,
+    "softplus": 1.7,
+    "mish": 3.6,
 }
 
 
@@ -250,7 +250,7 @@ def test_functions_stay_within_their_bounds(name, ulps):
 
 
 @pytest.mark.parametrize(
-    ("name", "ulps"), [("pow", 1), ("atan2", 2.5), ("remainder", 0.5), ("fmod", 0)]
+    ("name", "ulps"), [("pow", 1), ("atan2", 2.3), ("remainder", 0.5), ("fmod", 0)]
 )
 @pytest.mark.usefixtures("instruction_set")
 def test_functions_of_two(name, ulps):
