@@ -7,6 +7,7 @@ project(
 
 option(TILEWISE_PYTHON "Build the Python extension" OFF)
 option(TILEWISE_TESTS "Build the C++ tests, benchmarks and examples" OFF)
+option(TILEWISE_SANITIZE "Build with ASan and UBSan" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -22,6 +23,11 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 set(TILEWISE_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
+if(TILEWISE_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 add_subdirectory(src)
 if(TILEWISE_PYTHON)

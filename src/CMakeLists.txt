@@ -35,3 +35,15 @@ endif()
 
 # GCC would otherwise move each step of a formula next to its use, and so undo pack-inl.hpp.
 target_compile_options(tilewise PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+
+# Checks on every inlined temporary would make a kernel file take ten minutes to compile. These keep
+# the checks of heap accesses and of arithmetic.
+if(TILEWISE_SANITIZE)
+  file(GLOB_RECURSE kernels *kernels.cpp)
+  set(lighter -fno-sanitize=undefined -fsanitize=signed-integer-overflow,shift,integer-divide-by-zero
+              -fno-sanitize-address-use-after-scope -U_GLIBCXX_ASSERTIONS)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    list(APPEND lighter --param=asan-stack=0 --param=asan-instrumentation-with-call-threshold=0)
+  endif()
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${lighter}")
+endif()

@@ -51,6 +51,12 @@ Options read_targets(const nb::args& targets, Options options) {
   return options;
 }
 
+const Tensor& matrix_of(const Operand& operand) {
+  const Tensor* const tensor = operand.value().tensor();
+  if (tensor == nullptr) throw TypeError("matmul: an operand is a number; use * to scale");
+  return *tensor;
+}
+
 int64_t length(const Tensor& self) {
   if (self.ndim() == 0) throw TypeError("len: a tensor of rank 0 has no length");
   return self.shape()[0];
@@ -147,6 +153,20 @@ void bind_protocols(TensorClass& tensor) {
            [](const Tensor& self, const Operand& item) {
              return any(eq(self, item.value())).item().as<bool>();
            })
+      .def(
+          "__matmul__",
+          [](const Tensor& self, const Operand& other) { return matmul(self, matrix_of(other)); },
+          nb::is_operator())
+      .def(
+          "__rmatmul__",
+          [](const Tensor& self, const Operand& other) { return matmul(matrix_of(other), self); },
+          nb::is_operator())
+      .def(
+          "where",
+          [](const Tensor& self, const Tensor& condition, const Operand& other) {
+            return where(condition, self, other.value());
+          },
+          "condition"_a, "other"_a, "This tensor where `condition` is true, else `other`.")
       .def("__len__", &length)
       .def(
           "__iter__",

@@ -98,21 +98,23 @@ Ints resolve_sizes(std::string_view op, const Ints& sizes, int64_t volume) {
 }
 
 template <class Error>
-Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b) {
+Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b, std::string_view what) {
   Ints sizes = a.size() < b.size() ? b : a;
   const Ints& shorter = a.size() < b.size() ? a : b;
   for (std::size_t dim = 0; dim < shorter.size(); ++dim) {
     int64_t& size = sizes[sizes.size() - shorter.size() + dim];
     if (size == 1) size = shorter[dim];
     if (shorter[dim] != size && shorter[dim] != 1) {
-      fail<Error>(op, "shapes {} and {} do not broadcast together", text(a), text(b));
+      fail<Error>(op, "{} {} and {} do not broadcast together", what, text(a), text(b));
     }
   }
   return sizes;
 }
 
-template Ints broadcast_sizes<ValueError>(std::string_view, const Ints&, const Ints&);
-template Ints broadcast_sizes<IndexError>(std::string_view, const Ints&, const Ints&);
+template Ints broadcast_sizes<ValueError>(std::string_view, const Ints&, const Ints&,
+                                          std::string_view);
+template Ints broadcast_sizes<IndexError>(std::string_view, const Ints&, const Ints&,
+                                          std::string_view);
 
 void require_float(std::string_view op, DType dtype) {
   if (!is_floating_point(dtype)) {

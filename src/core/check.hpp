@@ -54,7 +54,8 @@ Ints resolve_sizes(std::string_view op, const Ints& sizes, int64_t volume);
 
 /// The sizes that both broadcast to, by NumPy's rule.
 template <class Error = ValueError>
-Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b);
+Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b,
+                     std::string_view what = "shapes");
 
 void require_float(std::string_view op, DType dtype);
 

@@ -27,11 +27,20 @@ DType common_type(std::string_view op, const Typing& typing, std::span<const Val
   return dtype;
 }
 
+/// Whether an integer is a number that integers of this compute type cannot be widened to hold.
+bool is_beyond_64_bits(const Value& value, DType compute) {
+  if (value.tensor() != nullptr || is_floating_point(compute)) return false;
+  return compute == uint64 ? value.scalar().as<double>() < 0
+                           : value.scalar().default_dtype() == uint64;
+}
+
 /// Integers are computed in a type that also holds the numbers and the tensors of rank 0.
 DType compute_type_of(DType common, const Typing& typing, std::span<const Value> values) {
   if (common == bool_ && (typing.takes == Typing::Takes::bits || typing.conditions > 0))
     return bool_;
   const DType compute = compute_type(common);
+  const auto is_beyond = [&](const Value& value) { return is_beyond_64_bits(value, compute); };
+  if (typing.gives_bool && std::ranges::any_of(values, is_beyond)) return float64;
   const auto is_wide = [](const Value& value) {
     if (value.tensor() != nullptr) return compute_type(value.tensor()->dtype()) != int32;
     return std::abs(value.scalar().as<double>()) > std::numeric_limits<std::int32_t>::max();
@@ -85,9 +94,14 @@ ElementwiseCall::ElementwiseCall(std::string_view op, const Typing& typing,
 
 Expr ElementwiseCall::argument(std::size_t index) {
   const Value& value = values_[index];
-  const bool narrow = is_floating_point(common_) && common_ != builder_.compute();
+  const bool narrow = common_ != builder_.compute() &&
+                      (is_floating_point(common_) || (typing_.exact && !typing_.gives_bool));
   if (value.tensor() == nullptr) {
     // A comparison with an integer that the dtype cannot hold still has an answer.
+    if (typing_.gives_bool && is_beyond_64_bits(value, compute_type(common_))) {
+      return builder_.constant(
+          value.scalar().as<double>() * std::numeric_limits<double>::infinity(), float64);
+    }
     const bool rounds = typing_.exact && (narrow || !typing_.gives_bool);
     return builder_.constant(value.scalar(), rounds ? common_ : builder_.compute());
   }

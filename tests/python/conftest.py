@@ -1,6 +1,6 @@
 import pytest
 import tilewise as tw
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, settings
 from oracle import LAYOUTS
 
 settings.register_profile(
@@ -9,7 +9,6 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    phases=[Phase.generate],  # TMP
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=5000)

@@ -356,3 +356,22 @@ def test_outputs_that_stream(dtype, layout):
     tensor = make(x, layout)
     assert_same(tensor + tensor, x + x)
     assert_same(tensor[1:] - make(y), x[1:] - y)
+
+
+def test_bounds_outside_an_integer_dtype():
+    x = tw.asarray([0, 1, 100], tw.uint8)
+    for result in (
+        x.clamp(-1, 300),
+        x.maximum(tw.asarray(256)),
+        x.minimum(tw.asarray(-1)),
+        tw.hardtanh(x, -1.0, 999.0),
+    ):
+        assert_same(result, np.uint8([0, 1, 100]))
+    assert (x.to(tw.uint64) > -1).all()
+    assert (tw.asarray([2**63 - 1]) < 2**63).all()
+
+
+def test_matmul_with_arrays():
+    x, array = tw.ones(2, 2), np.ones((2, 2), "f4")
+    for result in (x @ array, array @ x):
+        assert_same(result, 2 * array)

@@ -141,3 +141,10 @@ def test_large_lookups(layout):
     cube = random_bits((5, 200, 300))
     assert_same(make(cube, layout)[[4, 0, 4]], cube[[4, 0, 4]])
     assert_same(make(cube, layout)[cube > 0].to(tw.ROW_MAJOR), cube[cube > 0])
+
+
+@pytest.mark.parametrize("dtype", [tw.bfloat16, tw.float16])
+def test_scatter_add_rounds_once(dtype, layout):
+    ones = tw.ones(40, 4096, dtype=dtype, layout=layout)
+    sums = tw.zeros_like(ones[:, :2]).scatter_add(1, ones.long(), ones)
+    assert sums.tolist() == [[0, 4096]] * 40

@@ -185,3 +185,12 @@ def test_long_reductions_about_a_large_mean(shape, layout):
         assert_close(tensor.sum(dim), x.sum(dim), tw.float32)
         assert_close(tensor.var(dim), x.var(dim), tw.float32, 8)
         assert_same(tensor.argmax(dim), to_torch(array).argmax(dim))
+
+
+@pytest.mark.parametrize("size", [1e-25, 3e17, 1e30])
+def test_variance_of_values_whose_squares_do_not_fit_float32(size, layout):
+    array = normal((70, 50), deviation=size)
+    tensor, x = make(array, layout), wide(array)
+    for dim in (None, 0, 1):
+        assert_close(tensor.std(dim), x.std(dim), tw.float32)
+    assert tw.full((1000,), 1e37, layout=layout).var().item() == 0

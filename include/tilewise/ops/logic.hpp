@@ -7,27 +7,27 @@
 namespace tilewise {
 
 /// `input == other`, as bools.
-/// @python method operator=eq
+/// @python method inplace operator=eq
 Tensor eq(const Value& input, const Value& other, const Out& out = std::nullopt);
 
 /// `input != other`, as bools.
-/// @python method operator=ne
+/// @python method inplace operator=ne
 Tensor ne(const Value& input, const Value& other, const Out& out = std::nullopt);
 
 /// `input < other`, as bools.
-/// @python method operator=lt
+/// @python method inplace operator=lt
 Tensor lt(const Value& input, const Value& other, const Out& out = std::nullopt);
 
 /// `input <= other`, as bools.
-/// @python method operator=le
+/// @python method inplace operator=le
 Tensor le(const Value& input, const Value& other, const Out& out = std::nullopt);
 
 /// `input > other`, as bools.
-/// @python method operator=gt
+/// @python method inplace operator=gt
 Tensor gt(const Value& input, const Value& other, const Out& out = std::nullopt);
 
 /// `input >= other`, as bools.
-/// @python method operator=ge
+/// @python method inplace operator=ge
 Tensor ge(const Value& input, const Value& other, const Out& out = std::nullopt);
 
 /// Whether each element is NaN.

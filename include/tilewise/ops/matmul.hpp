@@ -10,7 +10,7 @@ namespace tilewise {
 
 /// The product of the last two dims, with the others broadcast. A vector counts as one row on the
 /// left or one column on the right.
-/// @python method operator=matmul
+/// @python method
 Tensor matmul(const Tensor& input, const Tensor& other);
 
 /// `matmul` of two matrices.

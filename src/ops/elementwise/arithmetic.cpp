@@ -9,7 +9,7 @@ namespace {
 template <Opcode opcode>
 Tensor add_scaled(std::string_view op, const Typing& typing, const Value& input, const Value& other,
                   const Scalar& alpha, const Out& out) {
-  if (alpha.as<double>() == 1)
+  if (alpha.as<double>() == 1 && !alpha.is_floating_point())
     return elementwise(op, typing, {input, other}, out, instruction<opcode>);
   return elementwise(op, typing, {input, other}, out, [&](const Expr& a, const Expr& b) {
     if (alpha.is_floating_point() && !a.is_float()) {
@@ -147,10 +147,29 @@ Tensor frac(const Tensor& input, const Out& out) {
 
 Tensor clamp(const Tensor& input, const std::optional<Value>& min, const std::optional<Value>& max,
              const Out& out) {
-  if (min && max) return elementwise("clamp", selecting, {input, *min, *max}, out, clamped);
-  if (min) return elementwise("clamp", selecting, {input, *min}, out, instruction<Opcode::maximum>);
-  if (max) return elementwise("clamp", selecting, {input, *max}, out, instruction<Opcode::minimum>);
-  fail("clamp", "at least one of min and max must be given");
+  if (!min && !max) fail("clamp", "at least one of min and max must be given");
+  // A bound beyond the far end of an integer dtype limits nothing.
+  const auto within_dtype = [&](const Value& bound, bool is_min) -> Value {
+    if (bound.tensor() != nullptr || bound.scalar().is_floating_point() ||
+        !is_integer(input.dtype()))
+      return bound;
+    return visit_dtype(input.dtype(), [&]<class T>() -> Value {
+      if constexpr (std::is_integral_v<T>) {
+        const T limit = is_min ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();
+        const auto value = bound.scalar().as<long double>();
+        if (is_min ? value < limit : value > limit) return limit;
+      }
+      return bound;
+    });
+  };
+  if (!max)
+    return elementwise("clamp", selecting, {input, within_dtype(*min, true)}, out,
+                       instruction<Opcode::maximum>);
+  if (!min)
+    return elementwise("clamp", selecting, {input, within_dtype(*max, false)}, out,
+                       instruction<Opcode::minimum>);
+  return elementwise("clamp", selecting,
+                     {input, within_dtype(*min, true), within_dtype(*max, false)}, out, clamped);
 }
 
 Tensor lerp(const Tensor& input, const Tensor& end, const Value& weight, const Out& out) {

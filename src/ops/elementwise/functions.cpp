@@ -1,5 +1,7 @@
+#include <tilewise/ops/arithmetic.hpp>
 #include <tilewise/ops/functions.hpp>
 
+#include "core/cast.hpp"
 #include "ops/elementwise.hpp"
 
 namespace tilewise {
@@ -99,7 +101,7 @@ Tensor sinh(const Tensor& input, const Out& out) {
     const Expr less_one = size.apply(Opcode::expm1);
     const Expr result =
         choose(size < 20, (less_one + less_one / (less_one + 1)) * 0.5, half_exp(size));
-    return choose(x < 0, -result, result);
+    return choose(x < 0, -result, choose(x > 0, result, x));
   });
 }
 
@@ -149,7 +151,14 @@ Tensor softplus(const Tensor& input, double beta, double threshold, const Out& o
 }
 
 Tensor hardtanh(const Tensor& input, const Scalar& min_val, const Scalar& max_val, const Out& out) {
-  return elementwise("hardtanh", selecting, {input, min_val, max_val}, out, clamped);
+  if (min_val.as<double>() > max_val.as<double>()) {
+    fail("hardtanh", "min_val {} is above max_val {}", text(min_val), text(max_val));
+  }
+  const auto bound = [&](const Scalar& value) -> Scalar {
+    if (is_floating_point(input.dtype()) || !value.is_floating_point()) return value;
+    return saturate<int64_t>(value.as<double>());
+  };
+  return clamp(input, bound(min_val), bound(max_val), out);
 }
 
 Tensor mish(const Tensor& input, const Out& out) {

@@ -21,6 +21,23 @@ double largest_finite(DType dtype) {
   return dtype == float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
+Tensor fill_where(std::string_view op, const Tensor& input, const Tensor& mask, const Value& value,
+                  const Out& out) {
+  if (value.tensor() != nullptr && value.tensor()->ndim() > 0) {
+    fail(op, "the value must be a number or of rank 0, not of shape {}",
+         text(value.tensor()->shape()));
+  }
+  if (mask.dtype() != bool_)
+    fail<TypeError>(op, "the mask must be bool, not {}", name(mask.dtype()));
+  // As an element of the input's dtype, the value cannot promote the result.
+  const Element element = encode(
+      op, value.tensor() != nullptr ? value.tensor()->item() : value.scalar(), input.dtype());
+  return elementwise(op, selecting, {input, mask, decode(&element, input.dtype())}, out,
+                     [](const Expr& x, const Expr& masked, const Expr& filler) {
+                       return choose(masked, filler, x);
+                     });
+}
+
 /// Zeros the elements for which `is_cut(column - row, diagonal)`.
 template <class Cut>
 Tensor triangle(std::string_view op, const Tensor& input, int64_t diagonal, const Out& out,
@@ -33,8 +50,8 @@ Tensor triangle(std::string_view op, const Tensor& input, int64_t diagonal, cons
   View mask;
   mask.base = height;
   mask.axes = {Axis::plain(input.shape()[-2], -1), Axis::plain(input.shape()[-1], 1)};
-  return masked_fill(input, input.numel() > 0 ? diagonals.with_view(mask) : zeros({}, bool_), false,
-                     out);
+  return fill_where(op, input, input.numel() > 0 ? diagonals.with_view(mask) : zeros({}, bool_),
+                    false, out);
 }
 
 }  // namespace
@@ -126,20 +143,7 @@ Tensor where(const Tensor& condition, const Value& input, const Value& other, co
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Value& value, const Out& out) {
-  constexpr std::string_view op = "masked_fill";
-  if (value.tensor() != nullptr && value.tensor()->ndim() > 0) {
-    fail(op, "the value must be a number or of rank 0, not of shape {}",
-         text(value.tensor()->shape()));
-  }
-  if (mask.dtype() != bool_)
-    fail<TypeError>(op, "the mask must be bool, not {}", name(mask.dtype()));
-  // As an element of the input's dtype, the value cannot promote the result.
-  const Element element = encode(
-      op, value.tensor() != nullptr ? value.tensor()->item() : value.scalar(), input.dtype());
-  return elementwise(op, selecting, {input, mask, decode(&element, input.dtype())}, out,
-                     [](const Expr& x, const Expr& masked, const Expr& filler) {
-                       return choose(masked, filler, x);
-                     });
+  return fill_where("masked_fill", input, mask, value, out);
 }
 
 Tensor nan_to_num(const Tensor& input, double nan, std::optional<double> posinf,

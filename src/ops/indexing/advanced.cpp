@@ -144,6 +144,7 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
   const Tensor& viewed = selection.viewed;
   require_writable("index_put_", viewed);
   const bool is_number = values.tensor() == nullptr;
+  if (is_number) encode(op, values.scalar(), input.dtype());
   if (is_number && !accumulate && selection.given.size() == 1 &&
       selection.given[0].second.dtype() == bool_) {
     auto [first, mask] = selection.given[0];

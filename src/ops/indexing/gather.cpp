@@ -62,9 +62,40 @@ Indexed along(std::string_view op, const Tensor& input, int64_t dim, Tensor& ind
   return {.operand = {input, view}, .axis = indexed, .index = index};
 }
 
+/// Sums of halves would stall if each step were rounded, so a slab at a time is widened.
+void add_in_float32(const Indexed& target, const Operand& source, int axis) {
+  Operand whole = target.operand;
+  whole.view.axes[axis] = target.axis;
+  int cut = -1;
+  for (int dim = 0; dim < whole.view.rank(); ++dim) {
+    if (dim != axis && (cut < 0 || whole.view.axes[dim].extent > whole.view.axes[cut].extent))
+      cut = dim;
+  }
+  const int64_t extent = cut < 0 ? 1 : whole.view.axes[cut].extent;
+  const int64_t step =
+      std::max<int64_t>(1, 65536 * extent / std::max(whole.view.volume(), source.view.volume()));
+  for (int64_t first = 0; first < extent; first += step) {
+    const auto slab = [&](Operand operand) {
+      if (cut >= 0) operand.view.slice(cut, first, std::min(step, extent - first));
+      return operand;
+    };
+    const auto widened = [](const Operand& halves) {
+      Tensor wide = new_tensor("scatter_add", halves.view.extents(), float32, Layout::row_major());
+      transfer(wide, halves);
+      return wide;
+    };
+    const Tensor sums = widened(slab(whole));
+    Indexed places{.operand = sums, .axis = sums.view().axes[axis], .index = slab(target.index)};
+    places.operand.view.axes[axis] = target.operand.view.axes[axis];
+    primitives::scatter(places, widened(slab(source)), true);
+    transfer(slab(whole), sums);
+  }
+}
+
 Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const Tensor& index,
                     const Value& src, bool accumulate) {
   require_writable(op, input);
+  resolve_dim(op, input.shape(), dim);
   if (index.numel() == 0) return input;
   Tensor positions = apart_from(input, index);
   const Indexed target = along(op, input, dim, positions);
@@ -78,7 +109,12 @@ Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const
                     name(src.tensor()->dtype()));
   }
   const Tensor values = apart_from(input, *src.tensor());
-  primitives::scatter(target, {values, covered(op, "src", values, index, -1)}, accumulate);
+  const Operand source(values, covered(op, "src", values, index, -1));
+  if (accumulate && itemsize(input.dtype()) == 2 && is_floating_point(input.dtype())) {
+    add_in_float32(target, source, resolve_dim(op, input.shape(), dim));
+  } else {
+    primitives::scatter(target, source, accumulate);
+  }
   return input;
 }
 

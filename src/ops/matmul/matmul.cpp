@@ -29,7 +29,7 @@ Tensor multiply(std::string_view op, const Tensor& input, const Tensor& other,
     sizes.resize(sizes.size() - 2);
     return sizes;
   };
-  const Ints batch = broadcast_sizes(op, leading(a), leading(b));
+  const Ints batch = broadcast_sizes(op, leading(a), leading(b), "batch shapes");
   for (Operand* operand : {&a, &b}) {
     Ints sizes = batch;
     for (const int back : {2, 1})

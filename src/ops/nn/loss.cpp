@@ -58,7 +58,10 @@ class Classes {
   }
 
   Tensor of_probabilities(const Tensor& target, double smoothing) const {
-    require_float(op_, target.dtype());
+    if (!is_floating_point(target.dtype())) {
+      fail<TypeError>(op_, "a target of the input's shape must be probabilities, not {}",
+                      name(target.dtype()));
+    }
     const Tensor losses = expected_loss(target, smoothing);
     return finish(losses, losses.numel());
   }
@@ -114,6 +117,10 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTe
   const Classes classes("cross_entropy", input, weight, reduction);
   if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
     fail("cross_entropy", "label_smoothing must be from 0 to 1, not {}", label_smoothing);
+  }
+  if (target.shape() == input.shape() && ignore_index >= 0) {
+    fail("cross_entropy", "ignore_index {} has no meaning for a target of probabilities",
+         ignore_index);
   }
   if (target.shape() == input.shape()) return classes.of_probabilities(target, label_smoothing);
   return classes.of_indices(target, ignore_index, true, label_smoothing);

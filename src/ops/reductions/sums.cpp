@@ -38,11 +38,11 @@ Tensor variance(std::string_view op, const Tensor& input, const Dims& dim,
   const Reducing reducing(op, input, dim, keepdim);
   const double freedom =
       static_cast<double>(reducing.count()) - correction.value_or(unbiased.value_or(true) ? 1 : 0);
-  Tensor spread =
-      root ? reducing.temporary(compute_type(input.dtype())) : reducing.output(input.dtype());
+  Tensor spread = root ? reducing.temporary(float64) : reducing.output(input.dtype());
   reducing.run({.kind = Kind::moments, .divisor = std::max(freedom, 0.0)}, nullptr, &spread);
-  return root ? compute_into(reducing.output(input.dtype()), {spread}, instruction<Opcode::sqrt>)
-              : spread;
+  if (!root) return spread;
+  return reducing.output(input.dtype())
+      .copy_(compute_into(spread, {spread}, instruction<Opcode::sqrt>));
 }
 
 double order_of(const NormOrder& p) {

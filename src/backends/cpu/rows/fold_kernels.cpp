@@ -13,6 +13,25 @@ namespace {
 using Kind = Reduction::Kind;
 using V = FloatVec;
 
+/// One element at a time, for the rare rows whose squares do not fit float32.
+template <class T>
+HWY_NOINLINE void moments_in_float64(const Segments& cells, Segment row, const std::byte* src,
+                                     Partials out) {
+  for (int64_t lane = 0; lane < row.lanes; ++lane) {
+    double mean = 0;
+    double squares = 0;
+    double count = 0;
+    for (const Segment& cell : cells.all) {
+      for (int64_t i = 0; i < cell.lanes; ++i) {
+        const T element = load<T>(src + row.at[0] + cell.at[0] + (lane + i) * sizeof(T));
+        Reducer<Kind::moments, double>::add(mean, squares, count++, cast<double>(element), 0);
+      }
+    }
+    store(out.first + row.at[1] + 8 * lane, mean);
+    store(out.second + row.at[1] + 8 * lane, squares);
+  }
+}
+
 template <Kind kind, class T, class AnyBand>
 class BandFold {
   using R = Reducer<kind, double>;
@@ -23,7 +42,8 @@ class BandFold {
   HWY_INLINE BandFold(const AnyBand& band, const std::byte* src, Partials out)
       : band_(band), src_(src), out_(out) {}
 
-  HWY_INLINE void run(int64_t count, int64_t first_index) const {
+  HWY_INLINE void run(const Segments& cells, int64_t first_index) const {
+    const int64_t count = cells.elements;
     if constexpr (kind == Kind::sum) {
       put(out_.first, band_.template sum_terms<1>(
                           [&](auto& terms, const Segment& cell, auto lanes, std::size_t, int r)
@@ -36,9 +56,15 @@ class BandFold {
           [&](const Segment& cell, auto lanes, std::size_t, int r)
               TILEWISE_LAMBDA { return read(cell, lanes, r); });
       put(out_.first, moments.centre, moments.rest);
-      PerRow squares = moments.variance;
-      for (V& each : squares) each *= splat(static_cast<float>(count));
-      put(out_.second, squares);
+      put(out_.second, moments.variance);
+      for (const Segment& row : band_.row) {
+        auto* const squares = reinterpret_cast<double*>(out_.second + row.at[1]);
+        for (int64_t lane = 0; lane < row.lanes; ++lane)
+          squares[lane] *= static_cast<double>(count);
+      }
+      if (HWY_UNLIKELY(is_out_of_range(moments))) {
+        for (const Segment& row : band_.row) moments_in_float64<T>(cells, row, src_, out_);
+      }
     } else {
       const PerRow extremes = find_extremes();
       put(out_.first, extremes);
@@ -63,6 +89,26 @@ class BandFold {
   HWY_INLINE V first_read(const Segment& cell, AnyLanes lanes, int r) const {
     band_.template fetch<T>(src_ + band_.row[r].at[0] + cell.at[0], 0, r);
     return read(cell, lanes, r);
+  }
+
+  /// Whether squares have overflowed, or underflowed in a row that is not constant.
+  HWY_INLINE bool is_out_of_range(const Moments<AnyBand>& moments) const {
+    bool finite = true;
+    bool tiny = false;
+    for (const V variance : moments.variance) {
+      finite &= hn::AllTrue(Floats(), variance < splat(math::infinity));
+      const auto lanes = hn::FirstN(Floats(), band_.row[0].lanes);
+      tiny |= !hn::AllFalse(Floats(), hn::And(lanes, variance < splat(0x1p-100F)));
+    }
+    if (!finite || !tiny) return !finite;
+    bool varies = false;
+    band_.each([&](const Segment& cell, auto lanes, std::size_t, int r,
+                   int /*part*/) TILEWISE_LAMBDA {
+      const V offset = lanes.keep(read(cell, lanes, r) - moments.centre[r] - moments.rest[r], 0);
+      varies |= !hn::AllFalse(Floats(),
+                              hn::And(offset != splat(0), moments.variance[r] < splat(0x1p-100F)));
+    });
+    return varies;
   }
 
   /// Writes the sum of `terms` for each row as 64-bit values: one, or one for each lane.
@@ -138,7 +184,7 @@ struct FloatFold {
                   int64_t next_panel) {
     for_each_band<Horizontal>(
         panel, {next_panel, 0}, [&]<class AnyBand>(const AnyBand& band) TILEWISE_LAMBDA {
-          BandFold<kind, T, AnyBand>(band, src, out).run(panel.cells.elements, first_index);
+          BandFold<kind, T, AnyBand>(band, src, out).run(panel.cells, first_index);
         });
   }
 };

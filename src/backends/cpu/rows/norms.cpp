@@ -16,7 +16,7 @@ namespace {
 
 using primitives::Reduction;
 
-constexpr std::uint64_t dims_from(int64_t first) { return ~std::uint64_t{0} << first; }
+constexpr std::uint64_t bits_from(int64_t first) { return ~std::uint64_t{0} << first; }
 
 int64_t traffic_of(const Tensor& tensor) { return 2 * tensor.numel() * itemsize(tensor.dtype()); }
 
@@ -46,7 +46,7 @@ class GroupSlab {
     const int64_t cells = src.view.volume() / count_;
     cpu::reduce(&means, &variances, parted,
                 {.kind = Reduction::Kind::moments,
-                 .dims = dims_from(2),
+                 .dims = bits_from(2),
                  .divisor = static_cast<double>(cells)});
   }
 
@@ -81,7 +81,7 @@ class GroupSlab {
     sizes[0] = rows / channels;
     sizes[1] = channels;
     run_rows(dst, src_,
-             {.dims = dims_from(2),
+             {.dims = bits_from(2),
               .select = affine_kernel,
               .arguments = &arguments,
               .table = repeated_view(dense_view(sizes), dst.view.extents()),
@@ -133,7 +133,7 @@ bool layer_norm(const Tensor& output, const Tensor& input, int64_t count,
                                      centred};
   const View table = dense_view(Ints(input.shape().end() - count, input.shape().end()));
   return run_rows(output, input,
-                  {.dims = dims_from(input.ndim() - count),
+                  {.dims = bits_from(input.ndim() - count),
                    .select = layer_norm_kernel,
                    .arguments = &arguments,
                    .table = repeated_view(table, input.shape().sizes()),
