@@ -73,8 +73,8 @@ class Op:
         self.function = match["name"]
         self.returns = match["result"] != "void"
         self.doc = json.dumps(re.sub(r"^/// ?", "", match["doc"], flags=re.M).strip())
-        self.flags = dict((*flag.split("="), "")[:2] for flag in match["flags"].split())
-        self.name = self.flags.get("name", self.function)
+        self.flags: dict[str, str] = dict(f.partition("=")[::2] for f in match["flags"].split())
+        self.name: str = self.flags.get("name", self.function)
         texts = re.split(r", (?![^<]*>)", " ".join(match["parameters"].split()))
         self.parameters = [parse_parameter(text) for text in texts if text]
 

@@ -152,7 +152,7 @@ void bind_exchange(nb::module_& module, TensorClass& tensor) {
              "A tensor on bytes that are already in `layout`, padding included, without a copy.\n\n"
              "It is the inverse of `Tensor.tobytes`.");
   tensor
-      .def("numpy", &to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
+      .def("numpy", &to_numpy, nb::sig("def numpy(self) -> NDArray[typing.Any]"),
            "The logical values: the same memory if the tensor is row-major, else a copy.")
       .def(
           "tolist",
@@ -163,7 +163,7 @@ void bind_exchange(nb::module_& module, TensorClass& tensor) {
       .def("tobytes", &to_bytes, "The bytes of the layout, padding included, as TT-NN stores them.")
       .def("__array__", &to_array,
            nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) "
-                   "-> numpy.typing.NDArray[typing.Any]"),
+                   "-> NDArray[typing.Any]"),
            "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", &to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())

@@ -329,7 +329,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
     Product turned = product;
     turned.transpose();
     transposed = turned.method() != Method::packed;
-    if (transposed) product = turned;
+    if (transposed) product = std::move(turned);
   }
   const Method method = product.method();
   const DType sum_type = Multiplier::sum_type(b.dtype);
