@@ -25,7 +25,7 @@ def read_speedups(files: list[Path]) -> dict[str, dict[str, float]]:
 
 def draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
     ops = list(dict.fromkeys(op for means in speedups.values() for op in means))
-    figure, axes = pyplot.subplots(figsize=(10, 3.5), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(12, 4), layout="constrained")
     width = 0.8 / len(speedups)
     for place, (series, means) in enumerate(speedups.items()):
         positions = [ops.index(op) - 0.4 + (place + 0.5) * width for op in means]
