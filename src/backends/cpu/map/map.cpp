@@ -23,16 +23,20 @@ bool is_single(const View& view) {
       view.axes, [](const Axis& axis) { return axis.is_plain() && axis.stride() == 0; });
 }
 
+int64_t last_offset(const View& view) {
+  int64_t last = view.base;
+  for (const Axis& axis : view.axes) last += axis.offset(axis.extent - 1);
+  return last;
+}
+
 /// Whether a view that does not overlap itself covers the `count` elements from its base on.
 bool has_no_gaps(const View& view, int64_t count) {
-  int64_t last = 0;
   for (const Axis& axis : view.axes) {
     if (axis.origin != 0 || axis.step != 1 || (axis.extent & (axis.period() - 1)) != 0 ||
         axis.stride() < 0)
       return false;
-    last += axis.offset(axis.extent - 1);
   }
-  return last == count - 1;
+  return last_offset(view) - view.base == count - 1;
 }
 
 /// How one operand of one kind of chunk reaches the interpreter.
@@ -55,6 +59,7 @@ class Pass {
       const View dst = grid_.chunk(views[0], kind);
       // The gaps of ragged tiles are computed too, unless they would be most of the work.
       Mirror order = mirror(dst);
+      order.size = last_offset(order.view) + 1;
       if (order.size > std::min(most_chunk_elements, dst.volume() * 3 / 2)) {
         order = {.view = dense_view(dst.extents()), .size = dst.volume()};
       }
@@ -63,8 +68,10 @@ class Pass {
         const View view = grid_.chunk(views[i], kind);
         Route& route = added.routes.emplace_back();
         route.offset = (view.base - order.view.base) * itemsize(dtypes[i]);
-        // Only reads may touch the gaps: they are another view's elements.
-        if (view.axes == order.view.axes && (i > 0 || order.size == dst.volume())) continue;
+        // Only reads may touch the gaps, which are another view's elements, and only from the
+        // view's base to its last element: an input's storage may hold no more.
+        const bool may_touch = order.size == dst.volume() || (i > 0 && order.view.base == 0);
+        if (view.axes == order.view.axes && may_touch) continue;
         if (i == 0) {
           route.move.emplace(view, dtypes[0], order.view, dtypes[0], stores);
         } else if (is_single(view)) {
