@@ -83,7 +83,8 @@ def test_an_op_needs_only_its_output(move):
     extra = run_python(f"""
 import tilewise as tw
 def peak():
-    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    status = dict(line.split()[:2] for line in open("/proc/self/status") if "kB" in line)
+    return 1024 * (int(status["VmHWM:"]) - int(status["RssFile:"]))  # Without the pages of code.
 tw.set_num_threads(2)
 x = tw.ones(4000, 4001, layout=tw.TILE)
 before = peak()

@@ -149,7 +149,8 @@ bool run_rows(const Operand& dst, const Operand& src, const RowMap& map) {
     aligned = lowest_stride(src.view.axes[dim]) == 1;
     horizontal = is_cell;
   }
-  if (map.needs_whole_rows && cells * (horizontal ? 4 : cache_line) > most_buffer_bytes)
+  // Rows across lanes always fill a band, which is kept to half of a 1 MiB cache.
+  if (map.needs_whole_rows && cells * (horizontal ? 4 : 2 * cache_line) > most_buffer_bytes)
     return false;
   // Lanes must run along the same dim on both sides. If not, the work is done in place in the
   // output.
