@@ -6,7 +6,7 @@ SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h
 # With these, PyTorch and NumPy reuse mapped memory instead of faulting in new pages.
 PEERS_AT_THEIR_BEST := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184
 
-.PHONY: demo test bench gpt2-weights build lint format sanitize test-install system-packages clean
+.PHONY: demo test test-models bench bench-models gpt2-weights build lint format sanitize test-install system-packages clean
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -20,6 +20,13 @@ test: build .venv/has-test
 
 bench: build .venv/has-test
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/bench.py $(ARGS)
+
+# The three examples on the published weights, which it downloads, and PETR at full size.
+test-models: build .venv/has-test
+	TILEWISE_TEST_MODELS=1 $(BIN)/python -m pytest tests/python/test_examples.py -k published
+
+bench-models: build .venv/has-test .venv/has-peers
+	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/models.py $(ARGS)
 
 gpt2-weights: build .venv/has-test
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python examples/gpt2_weights.py

@@ -12,13 +12,14 @@ import tilewise as tw
 import torch
 from cases import BUILT_IN, Case, random_cases, read_cases
 from compute import COMPUTE
+from fused import FUSED
 from jobs import fills_tiles, is_right
 from moves import MOVES
 from report import Result, print_header, print_row, print_summary
 from small_calls import report_small_calls
 from timing import compare, limit_sampler, sample
 
-BUILDERS = MOVES | COMPUTE
+BUILDERS = MOVES | COMPUTE | FUSED
 LAYOUTS = {"ROW_MAJOR": tw.ROW_MAJOR, "TILE": tw.TILE}
 PEERS = ["pytorch", "numpy", "given"]
 
@@ -34,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         "--as",
         dest="as_ops",
         nargs="+",
-        choices=COMPUTE,
+        choices=COMPUTE | FUSED,
         help="run these ops on the shapes instead",
     )
     add("--args", type=json.loads, default={}, help="JSON to add to the arguments of each case")
@@ -69,7 +70,7 @@ def select_cases(arguments: argparse.Namespace) -> list[Case]:
         if case.op in arguments.ops and arguments.min <= case.elements <= arguments.max
     ]
     return [
-        Case(op, case.shapes, ({} if arguments.as_ops else case.args) | arguments.args)
+        Case(op, case.shapes, (case.args if op.startswith(case.op) else {}) | arguments.args)
         for case in chosen[:: arguments.every]
         for op in arguments.as_ops or [case.op]
     ]

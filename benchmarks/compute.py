@@ -61,15 +61,15 @@ def along_dim(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
 
 
 def layer_norm(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
-    shape = case.args["normalized_shape"]
+    shape = case.args.get("normalized_shape", case.shapes[0][-1:])
     inputs = [random_input(each, dtype) for each in (case.shapes[0], shape, shape)]
     return make_job(
         lambda m, x, w, b: m.layer_norm(x, shape, w, b), inputs, layout, Work(2 * inputs[0].nbytes)
     )
 
 
-def group_norm(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
-    shape, groups = case.shapes[0], case.args["groups"]
+def group_norm_inputs(case: Case, dtype: tw.DType) -> tuple[list[tw.Tensor], Formula]:
+    shape, groups = case.shapes[0], case.args.get("groups", 1)
     last = case.args.get("channels_last", False)
     stored = (shape[0], *shape[2:], shape[1]) if last else shape
     inputs = [random_input(each, dtype) for each in (stored, shape[1:2], shape[1:2])]
@@ -77,6 +77,11 @@ def group_norm(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
     def formula(m: Any, x: Any, weight: Any, bias: Any) -> Any:
         return m.group_norm(x.movedim(-1, 1) if last else x, groups, weight, bias)
 
+    return inputs, formula
+
+
+def group_norm(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
+    inputs, formula = group_norm_inputs(case, dtype)
     return make_job(formula, inputs, layout, Work(2 * inputs[0].nbytes))
 
 

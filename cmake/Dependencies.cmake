@@ -44,6 +44,9 @@ tilewise_require(
   fmt libfmt-dev https://github.com/fmtlib/fmt/archive/refs/tags/10.2.1.tar.gz
   OPTIONS FMT_INSTALL=OFF)
 
+tilewise_require(
+  nlohmann_json nlohmann-json3-dev https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz)
+
 if(TILEWISE_TESTS)
   tilewise_require(
     GTest libgtest-dev https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz

@@ -1,4 +1,4 @@
-"""A short tour, then Tilewise's speed beside NumPy's on the same jobs. It downloads nothing."""
+"""A short tour, Tilewise's speed beside NumPy's, and some training. It downloads nothing."""
 
 import statistics
 import timeit
@@ -22,6 +22,43 @@ def race(name: str, ours: Callable[[], tw.Tensor], view: np.ndarray[Any, Any]) -
     print(f"{name:44}{our_time:9.2f} ms{their_time:9.2f} ms{their_time / our_time:8.1f}x")
 
 
+class Sorter(tw.nn.Module):
+    """One transformer layer, which learns to sort rows of digits."""
+
+    def __init__(self, length: int, width: int = 64) -> None:
+        self.digits = tw.nn.Embedding(10, width)
+        self.places = tw.nn.Parameter(tw.randn(length, width))
+        self.attention = tw.nn.MultiheadAttention(width, 2, batch_first=True)
+        self.head = tw.nn.Sequential(
+            tw.nn.LayerNorm(width), tw.nn.Linear(width, 128), tw.nn.GELU(), tw.nn.Linear(128, 10)
+        )
+
+    def forward(self, digits: tw.Tensor) -> Any:
+        x = self.digits(digits)
+        places = self.places.expand(x.shape)
+        return self.head(places + self.attention(places, x, x, need_weights=False)[0])
+
+
+def train(steps: int = 1000, length: int = 32) -> None:
+    print("\nA transformer in tiles learns to sort digits:")
+    tw.manual_seed(0)
+    model = Sorter(length).to(tw.TILE)
+    optimizer = tw.optim.AdamW(model.parameters())
+    random = np.random.default_rng(0)
+    start = timeit.default_timer()
+    for step in range(1, steps + 1):
+        digits = random.integers(0, 10, (32, length))
+        logits = model(tw.asarray(digits, layout=tw.TILE))
+        loss = tw.cross_entropy(logits.flatten(0, 1), tw.asarray(np.sort(digits).ravel()))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.param_groups[0]["lr"] = 0.01 * (1 - step / steps)
+        optimizer.step()
+        if step in (1, steps // 10, steps // 2, steps):
+            print(f"step {step:4}  loss {loss:.3f}  after {timeit.default_timer() - start:.1f} s")
+    print(*digits[0], " becomes ", *logits[0].argmax(-1).tolist(), sep="")
+
+
 def main() -> None:
     x = tw.arange(2 * 3 * 5 * 40).reshape(2, 3, 1, 5, 40).to(tw.TILE, tw.float32)
     print(f"A tensor of rank 5 in tiles: shape {x.shape}, padded to {x.padded_shape}.")
@@ -39,6 +76,7 @@ def main() -> None:
     race("permute 1x6x256x20x50 by (1,3,4,0,2)", features.contiguous, features.numpy())
     logits = tw.randn(512, 384, 2).split(1, -1)[1]
     race("one half of 512x384x2 split on its last dim", logits.contiguous, logits.numpy())
+    train()
 
 
 if __name__ == "__main__":

@@ -44,9 +44,11 @@ class Parameter:
 
 SELF = Parameter("Held self", "*self.p", "")
 OPTIONS = Parameter(
-    "std::optional<DType> dtype, std::optional<Layout> layout, std::optional<DeviceLike> device",
+    "std::optional<DType> dtype, std::optional<Layout> layout, std::optional<DeviceLike> device, "
+    "bool requires_grad",
     "options_of(dtype, layout, device)",
-    'nb::kw_only(), "dtype"_a = nb::none(), "layout"_a = nb::none(), "device"_a = nb::none()',
+    'nb::kw_only(), "dtype"_a = nb::none(), "layout"_a = nb::none(), "device"_a = nb::none(), '
+    '"requires_grad"_a = false',
 )
 OUT = Parameter("HeldOut out", "out_of(out)", 'nb::kw_only(), "out"_a = nb::none()', "std::nullopt")
 
@@ -80,6 +82,7 @@ class Op:
 
     def define(self, scope: str, name: str, parameters: list[Parameter], *extras: str) -> str:
         call = f"tilewise::{self.function}({', '.join(p.argument for p in parameters)})"
+        call = f"as_leaf({call}, requires_grad)" if OPTIONS in parameters else call
         # In a reflected operator the tensor is the second argument, but still comes first.
         shown = sorted((p for p in parameters if p.declaration), key=lambda p: p != SELF)
         held = "".join(f", {p.argument[1:-2]}" for p in shown[:1] if p.argument.endswith(".p"))

@@ -8,7 +8,7 @@ target_include_directories(
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tilewise PRIVATE hwy::hwy TBB::tbb fmt::fmt)
+target_link_libraries(tilewise PRIVATE hwy::hwy TBB::tbb fmt::fmt nlohmann_json::nlohmann_json)
 set_target_properties(tilewise PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 if(NOT SKBUILD)
   set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}

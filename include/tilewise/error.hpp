@@ -21,6 +21,11 @@ struct TypeError : std::logic_error {
   using logic_error::logic_error;
 };
 
+/// A gradient cannot be had.
+struct GradientError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 /// An allocation cannot be had.
 class MemoryError : public std::bad_alloc {
  public:

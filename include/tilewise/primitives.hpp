@@ -11,7 +11,9 @@ namespace tilewise::primitives {
 /// Elements of a storage. Unlike a tensor, it owns nothing and may have any rank.
 struct Operand {
   Operand(const Storage& storage, DType dtype, const View& view)
-      : storage(&storage), dtype(dtype), view(view) {}
+      : storage(&storage), dtype(dtype), view(view) {
+    storage.settle();
+  }
   Operand(const Tensor& tensor, const View& view)
       : Operand(*tensor.storage(), tensor.dtype(), view) {}
   Operand(const Tensor& tensor) : Operand(tensor, tensor.view()) {}
@@ -76,9 +78,21 @@ void gather(const Operand& dst, const Indexed& src);
 /// Elements are written or added in row-major order, so the last write to a place wins.
 void scatter(const Indexed& dst, const Operand& src, bool accumulate);
 
+/// Elementwise work on an op's result, in place, which a backend does while each part is in cache.
+struct Continuation {
+  /// Null for none. Its first input is the result, and the others have the result's extents.
+  const Program* program = nullptr;
+  std::span<const Operand> inputs;
+
+  explicit operator bool() const { return program != nullptr; }
+  /// Does the work as a pass of its own.
+  void run(const Operand& result) const;
+};
+
 struct Epilogue {
   const Operand* bias = nullptr;  ///< One axis, with an element for each column.
   Program activation;             ///< If it has code, that is applied after the bias.
+  Continuation then;              ///< After the result is rounded.
 };
 
 /// `dst` [..., m, n] = `a` [..., m, k] times `b` [..., k, n], with equal leading extents. Floats
@@ -87,7 +101,7 @@ void matmul(const Operand& dst, const Operand& a, const Operand& b, const Epilog
 
 /// An endless series of numbers, each a function of its index alone.
 struct Series {
-  enum class Kind : std::uint8_t { linear, uniform, normal };
+  enum class Kind : std::uint8_t { linear, uniform, normal, dropout };
 
   Kind kind = Kind::linear;
   Scalar start = 0;          ///< linear: the number at index 0
@@ -95,6 +109,7 @@ struct Series {
   std::uint64_t seed = 0;    ///< uniform and normal
   std::uint64_t stream = 0;  ///< uniform and normal: differs between calls with one seed
   int precision = 0;         ///< uniform: numbers are multiples of 2^-precision
+  double rate = 0;           ///< dropout: the share of zeros; the other numbers are 1
 };
 
 /// Writes the series from index `first` on to `dst`, which is one dense axis of float32, float64

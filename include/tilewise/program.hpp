@@ -38,6 +38,8 @@ enum class Opcode : std::uint8_t {
   silu,
   gelu,
   gelu_tanh,
+  gelu_slope,  ///< The derivative of `gelu`.
+  gelu_tanh_slope,
   // Two operands, floats only.
   div,
   atan2,
@@ -97,6 +99,7 @@ struct Instruction {
   constexpr DType operand_type(int operand) const {
     return opcode == Opcode::where && operand == 0 ? bool_ : compute;
   }
+  friend bool operator==(const Instruction&, const Instruction&) = default;
 };
 
 /// Its result is that of its last instruction.

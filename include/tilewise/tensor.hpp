@@ -48,6 +48,11 @@ struct Padding {
   }
 };
 
+namespace autodiff {
+struct Node;
+class Links;
+}  // namespace autodiff
+
 /// A handle to an array of any rank. Copies of the handle and views share the elements, so
 /// `const` on a tensor does not protect them.
 class Tensor {
@@ -59,7 +64,7 @@ class Tensor {
   /// For a caller that has kept `view` within `storage`.
   static Tensor unchecked(std::shared_ptr<Storage> storage, DType dtype, Layout layout,
                           const View& view, const Padding& padding = {}) {
-    return Tensor(std::make_shared<const Data>(std::move(storage), dtype, layout, view, padding));
+    return Tensor(std::make_shared<Data>(std::move(storage), dtype, layout, view, padding));
   }
 
   Tensor(const Tensor&) = default;
@@ -93,10 +98,32 @@ class Tensor {
   const View& view() const { return data_->view; }
   /// The address of the first element.
   void* data() const;
-  /// Another view of this tensor's storage, which the caller has kept within it.
+  /// Another view of this tensor's storage, which the caller has kept within it. It is detached.
   Tensor with_view(const View& view) const;
   /// Whether both are handles to one tensor.
   bool is(const Tensor& other) const { return data_ == other.data_; }
+  /// The same for all handles to one tensor.
+  const void* id() const { return data_.get(); }
+
+  /// Whether gradients flow to this tensor.
+  bool requires_grad() const { return (data_->base ? data_->base->node : data_->node) != nullptr; }
+  /// Makes a float tensor that has no history a leaf whose gradient is kept, or undoes that.
+  const Tensor& requires_grad_(bool requires_grad = true) const;
+  /// False for the result of a recorded op.
+  bool is_leaf() const;
+  /// What `backward` has added up for a leaf, or for a tensor after `retain_grad`.
+  std::optional<Tensor> grad() const;
+  void set_grad(const std::optional<Tensor>& grad) const;
+  void retain_grad() const;
+  /// Adds this tensor's gradient to the `grad` of each leaf that it was computed from. `gradient`
+  /// is that of this tensor itself, and is 1 for a tensor of one element. What was saved for the
+  /// pass is freed as it goes, unless `retain_graph` is set.
+  void backward(const std::optional<Tensor>& gradient = std::nullopt,
+                bool retain_graph = false) const;
+  /// The same elements, without the history.
+  Tensor detach() const { return unchecked(storage(), dtype(), layout(), view(), padding()); }
+  /// Makes all handles to this leaf stand for the elements of `data`. The gradient is converted.
+  void set_data(const Tensor& data) const;
 
   /// Converts the layout, dtype and device in one pass. Returns this tensor if nothing changes.
   /// The result's padding is `pad_value`: by default 0, or the value given to `pad_to_tile`.
@@ -146,12 +173,22 @@ class Tensor {
     Padding padding;
     Shape shape;
     View view;
-  };
 
-  explicit Tensor(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
+    /// How the elements were computed, if gradients flow to them.
+    std::shared_ptr<autodiff::Node> node;
+    /// The tensor that a view is of, and the number of its node when the view's was made.
+    std::shared_ptr<Data> base;
+    std::uint64_t base_sequence = 0;
+    bool viewed_without_grad = false;
+    /// A leaf's node while it requires no gradient, which keeps the one that it had.
+    std::shared_ptr<autodiff::Node> frozen;
+  };
+  friend autodiff::Links;
+
+  explicit Tensor(std::shared_ptr<Data> data) : data_(std::move(data)) {}
   void read_values(void* out, DType dtype) const;
 
-  std::shared_ptr<const Data> data_;
+  std::shared_ptr<Data> data_;
 };
 
 using Tensors = std::vector<Tensor>;

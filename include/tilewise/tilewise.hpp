@@ -1,17 +1,12 @@
 #pragma once
 
+#include <tilewise/autodiff.hpp>
 #include <tilewise/backend.hpp>
 #include <tilewise/borrow.hpp>
-#include <tilewise/operators.hpp>
-#include <tilewise/ops/arithmetic.hpp>
-#include <tilewise/ops/creation.hpp>
-#include <tilewise/ops/functions.hpp>
-#include <tilewise/ops/indexing.hpp>
-#include <tilewise/ops/logic.hpp>
-#include <tilewise/ops/matmul.hpp>
-#include <tilewise/ops/movement.hpp>
-#include <tilewise/ops/nn.hpp>
-#include <tilewise/ops/reductions.hpp>
-#include <tilewise/ops/views.hpp>
+#include <tilewise/files.hpp>
+#include <tilewise/fusion.hpp>
+#include <tilewise/nn.hpp>
+#include <tilewise/ops.hpp>
+#include <tilewise/optim.hpp>
 #include <tilewise/runtime.hpp>
 #include <tilewise/tensor.hpp>

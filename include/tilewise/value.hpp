@@ -22,6 +22,8 @@ class Value {
 
 using OptionalTensor = std::optional<Tensor>;
 
+using OptionalTensors = std::vector<OptionalTensor>;
+
 /// A tensor of the result's shape to write to, instead of a new one. It may be one of the inputs.
 using Out = std::optional<Tensor>;
 

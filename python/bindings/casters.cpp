@@ -59,6 +59,10 @@ std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept {
   if (PyBool_Check(object)) return object == Py_True;
   if (PyLong_Check(object)) return read_integer(object);
   if (!convert || !nb::hasattr(source, "item")) return std::nullopt;
+  // As a number, it would lose its gradient.
+  if (nb::isinstance<Tensor>(source) && is_grad_enabled() &&
+      nb::inst_ptr<Tensor>(source)->requires_grad())
+    return std::nullopt;
   // NumPy's scalars, and arrays and tensors of one element.
   const auto item = nb::steal(PyObject_CallMethod(object, "item", nullptr));
   if (item.is_valid()) return read_scalar(item, false);
@@ -73,7 +77,9 @@ Tensor as_tensor(nb::handle source, std::optional<DType> dtype) {
 
 bool Operand::read(nb::handle source, bool convert) noexcept {
   static const nb::handle tensor_type = nb::type<Tensor>();
-  if (source.type().is(tensor_type) && nb::inst_ready(source)) {
+  const bool is_tensor = source.type().is(tensor_type) ||
+                         (!PyFloat_CheckExact(source.ptr()) && nb::isinstance<Tensor>(source));
+  if (is_tensor && nb::inst_ready(source)) {
     tensor = nb::inst_ptr<Tensor>(source);
     return true;
   }

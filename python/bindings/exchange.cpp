@@ -82,7 +82,10 @@ nb::object share(const Tensor& tensor, DType as, bool writable) {
     strides[dim] = axis.extent > 1 && tensor.numel() > 0 ? axis.stride() : dense;
     dense *= std::max<int64_t>(axis.extent, 1);
   }
-  const nb::object owner = nb::cast(tensor);
+  using Hold = std::shared_ptr<void>;
+  const nb::capsule owner(
+      new Hold(writable ? Storage::hold(tensor.storage(), Storage::Hold::lent) : tensor.storage()),
+      [](void* hold) noexcept { delete static_cast<Hold*>(hold); });
   const auto wrap = [&]<class Array>() {
     return nb::cast(Array(tensor.data(), sizes.size(), sizes.data(), owner, strides.data(),
                           dlpack_dtype(as), nb::device::cpu::value),
@@ -93,12 +96,17 @@ nb::object share(const Tensor& tensor, DType as, bool writable) {
 }
 
 Tensor row_major_copy(const Tensor& tensor) {
-  return empty(tensor.shape(), tensor.dtype()).copy_(tensor);
+  return empty(tensor.shape(), tensor.dtype()).copy_(tensor.detach());
+}
+
+/// A write from outside would not be seen by the backward pass that is to read the memory.
+bool is_read_only(const Tensor& tensor) {
+  return tensor.storage()->access() == Access::read_only || tensor.storage()->is_saved();
 }
 
 nb::object to_numpy(const Tensor& self) {
   const Tensor plain = self.layout().is_tiled() ? row_major_copy(self) : self;
-  const bool writable = plain.storage()->access() == Access::read_write && !repeats_elements(plain);
+  const bool writable = !is_read_only(plain) && !repeats_elements(plain);
   if (plain.dtype() != bfloat16) return share<nb::numpy>(plain, plain.dtype(), writable);
   return share<nb::numpy>(plain, uint16, writable)
       .attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
@@ -115,7 +123,7 @@ nb::object to_array(const Tensor& self, nb::handle dtype, std::optional<bool> co
 
 nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_version,
                      nb::handle dl_device, std::optional<bool> copy) {
-  const bool read_only = self.storage()->access() == Access::read_only;
+  const bool read_only = is_read_only(self);
   const bool marks_read_only = !max_version.is_none() && nb::cast<int>(max_version[0]) >= 1;
   if (copy == false && (self.layout().is_tiled() || (read_only && !marks_read_only))) {
     throw nb::buffer_error(
@@ -127,7 +135,7 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
                       });
   const Tensor plain =
       self.layout().is_tiled() || copy.value_or(unsafe) ? row_major_copy(self) : self;
-  const bool writable = copy == true || !(read_only || repeats_elements(plain));
+  const bool writable = !plain.is(self) || !(read_only || repeats_elements(plain));
   return share<nb::array_api>(plain, self.dtype(), writable)
       .attr("__dlpack__")("stream"_a = stream, "max_version"_a = max_version,
                           "dl_device"_a = dl_device);

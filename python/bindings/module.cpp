@@ -30,6 +30,9 @@ NB_MODULE(_native, module) {
       std::rethrow_exception(error);
     } catch (const tilewise::TypeError& wrong_type) {
       PyErr_SetString(PyExc_TypeError, wrong_type.what());
+    } catch (const std::filesystem::filesystem_error& failure) {
+      errno = failure.code().value();
+      PyErr_SetFromErrnoWithFilename(PyExc_OSError, failure.path1().c_str());
     }
   });
   // Tensors that other libraries still hold at exit are not leaks.
@@ -43,5 +46,8 @@ NB_MODULE(_native, module) {
   bind_tensor(module, tensor);
   bind_indexing(tensor);
   bind_exchange(module, tensor);
+  bind_autodiff(module, tensor);
+  bind_training(module);
+  bind_files(module);
   for (const OpFamily::Bind bind : OpFamily::all()) bind(module, tensor);
 }

@@ -56,6 +56,10 @@ inline auto to_python(Tensors results, Held /*input*/ = {}) {
   return tuple;
 }
 
+inline auto to_python(const OptionalTensors& results, Held /*input*/ = {}) {
+  return nb::typed<nb::tuple, OptionalTensor, nb::ellipsis>(nb::tuple(nb::cast(results)));
+}
+
 /// The integers of a call such as `x.permute(1, 0)`.
 Ints spread_ints(std::string_view op, const nb::args& args);
 
@@ -73,6 +77,17 @@ inline Options options_of(std::optional<DType> dtype, std::optional<Layout> layo
   return options;
 }
 
+/// The dtype, layout and device among the positional arguments of `to`, added to `options`.
+Options read_targets(const nb::args& targets, Options options);
+
+inline Tensor as_leaf(Tensor tensor, bool requires_grad) {
+  tensor.requires_grad_(requires_grad);
+  return tensor;
+}
+
+void bind_autodiff(nb::module_& module, TensorClass& tensor);
+void bind_training(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_types(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_tensor(nb::module_& module, TensorClass& tensor);

@@ -12,6 +12,10 @@ struct OpenScope {
   std::optional<BackendScope> scope;
 };
 
+struct OpenFusion {
+  std::optional<FusionScope> scope{std::in_place};
+};
+
 void* release_interpreter() { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; }
 
 void reacquire_interpreter(void* state) {
@@ -31,6 +35,9 @@ void bind_runtime(nb::module_& module) {
   nb::class_<OpenScope>(module, "_BackendScope")
       .def(nb::init<std::string_view>(), "name"_a)
       .def("close", [](OpenScope& open) { open.scope.reset(); });
+  nb::class_<OpenFusion>(module, "_FusionScope")
+      .def(nb::init<>())
+      .def("close", [](OpenFusion& open) { open.scope.reset(); });
   module.def("backends", &backends, "The names of the backends that are usable here.");
   module.def(
       "active_backend", [] { return active_backend().name(); },

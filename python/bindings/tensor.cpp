@@ -29,28 +29,6 @@ void set_once(std::optional<T>& option, const T& value, std::string_view what) {
   option = value;
 }
 
-Options read_targets(const nb::args& targets, Options options) {
-  for (const nb::handle target : targets) {
-    if (nb::isinstance<Layout>(target)) {
-      set_once(options.layout, nb::cast<Layout>(target), "layout");
-    } else if (DType dtype{}; nb::try_cast(target, dtype, false)) {
-      set_once(options.dtype, dtype, "dtype");
-    } else if (nb::isinstance<Device>(target)) {
-      set_once(options.device, nb::cast<Device>(target), "device");
-    } else if (nb::isinstance<nb::str>(target)) {
-      set_once(options.device, Device::named(nb::cast<std::string_view>(target)), "device");
-    } else if (nb::isinstance<Tensor>(target)) {
-      const auto& other = nb::cast<const Tensor&>(target);
-      set_once(options.dtype, other.dtype(), "dtype");
-      set_once(options.device, other.device(), "device");
-    } else {
-      throw TypeError(fmt::format("to: {} is not a Tilewise layout, dtype or device",
-                                  nb::repr(target).c_str()));
-    }
-  }
-  return options;
-}
-
 const Tensor& matrix_of(const Operand& operand) {
   const Tensor* const tensor = operand.value().tensor();
   if (tensor == nullptr) throw TypeError("matmul: an operand is a number; use * to scale");
@@ -188,6 +166,28 @@ void bind_protocols(TensorClass& tensor) {
 }
 
 }  // namespace
+
+Options read_targets(const nb::args& targets, Options options) {
+  for (const nb::handle target : targets) {
+    if (nb::isinstance<Layout>(target)) {
+      set_once(options.layout, nb::cast<Layout>(target), "layout");
+    } else if (DType dtype{}; nb::try_cast(target, dtype, false)) {
+      set_once(options.dtype, dtype, "dtype");
+    } else if (nb::isinstance<Device>(target)) {
+      set_once(options.device, nb::cast<Device>(target), "device");
+    } else if (nb::isinstance<nb::str>(target)) {
+      set_once(options.device, Device::named(nb::cast<std::string_view>(target)), "device");
+    } else if (nb::isinstance<Tensor>(target)) {
+      const auto& other = nb::cast<const Tensor&>(target);
+      set_once(options.dtype, other.dtype(), "dtype");
+      set_once(options.device, other.device(), "device");
+    } else {
+      throw TypeError(fmt::format("to: {} is not a Tilewise layout, dtype or device",
+                                  nb::repr(target).c_str()));
+    }
+  }
+  return options;
+}
 
 ExtremesObject to_python(Extremes extremes, Held /*input*/) {
   return ExtremesObject(extremes_class(std::move(extremes.values), std::move(extremes.indices)));

@@ -1,13 +1,23 @@
 """Tensors of any rank, row-major or in 32x32 tiles, at the speed of memory."""
 
 from . import _pickling
+from . import nn as nn
+from . import optim as optim
 from ._arrays import asarray as asarray
 from ._arrays import from_dlpack as from_dlpack
 from ._arrays import tensor as tensor
+from ._files import load as load
+from ._files import load_metadata as load_metadata
+from ._files import save as save
 from ._native import *  # noqa: F403
 from ._native import DType
 from ._native import __version__ as __version__
 from ._scopes import backend as backend
+from ._scopes import enable_grad as enable_grad
+from ._scopes import fusion as fusion
+from ._scopes import no_grad as no_grad
+from ._scopes import set_grad_enabled as set_grad_enabled
+from .nn.utils import clip_grad_norm_ as clip_grad_norm_
 
 float32 = DType.float32
 float64 = DType.float64

@@ -1,5 +1,6 @@
 """Tensors from other libraries' arrays and from Python values."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,13 @@ def asarray(
     dtype: DType | None = None,
     layout: Layout | None = None,
     device: Device | str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A tensor from a NumPy array, a torch tensor, any DLPack object, nested lists or a number.
 
     It borrows the memory where nothing has to be converted. Python floats become float32 and
-    Python integers int64, unless `dtype` says otherwise.
+    Python integers int64, unless `dtype` says otherwise. With `requires_grad` it is a new leaf,
+    unless `obj` is a tensor that requires a gradient already.
     """
     if dtype is not None and not isinstance(dtype, DType):
         raise TypeError(f"asarray: {dtype!r} is not a Tilewise dtype, such as tilewise.float32")
@@ -43,7 +46,10 @@ def asarray(
             dtype = DType.float32
     else:
         source = _from_numpy(np.asarray(obj))
-    return source.to(dtype=dtype, layout=layout, device=device)
+    result = source.to(dtype=dtype, layout=layout, device=device)
+    return (
+        result.detach().requires_grad_() if requires_grad and not result.requires_grad else result
+    )
 
 
 def tensor(
@@ -51,11 +57,25 @@ def tensor(
     dtype: DType | None = None,
     layout: Layout | None = None,
     device: Device | str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
-    """`asarray`, but the result never shares memory with `data`."""
+    """`asarray`, but the result never shares memory or history with `data`."""
     if isinstance(data, _NUMBERS + _NESTED):
-        return asarray(data, dtype, layout, device)
-    return asarray(data).to(dtype=dtype, layout=layout, device=device, copy=True)
+        return asarray(data, dtype, layout, device, requires_grad)
+    copy = asarray(data).detach().to(dtype=dtype, layout=layout, device=device, copy=True)
+    return copy.requires_grad_(requires_grad)
+
+
+def as_tensors(op: str, named: Mapping[str, Any]) -> dict[str, Tensor]:
+    """Named arrays of any library as tensors, for the function `op`."""
+    if not isinstance(named, Mapping):
+        raise TypeError(f"{op}: expected a dict of tensors, not a {type(named).__name__}")
+    for name, value in named.items():
+        if not isinstance(name, str):
+            raise TypeError(f"{op}: a name must be a string, not {name!r}")
+        if not hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
+            raise TypeError(f"{op}: {name!r} is a {type(value).__name__}, not a tensor or an array")
+    return {name: asarray(value) for name, value in named.items()}
 
 
 def _first_leaf(obj: Any) -> Any:

@@ -6,7 +6,7 @@ A tensor is stored as its logical values in row-major order, without padding.
 import copyreg
 from typing import Any
 
-from ._native import ROW_MAJOR, Device, DType, Layout, Tensor, Tile, frombuffer
+from ._native import ROW_MAJOR, Device, DType, Layout, Parameter, Tensor, Tile, frombuffer
 
 _Reduced = tuple[Any, tuple[Any, ...]]
 
@@ -37,7 +37,15 @@ def restore_tensor(
     return borrowed.to(layout, pad_value=pad_value) if layout.is_tiled else borrowed.clone()
 
 
+def restore_leaf(values: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
+    return (
+        Parameter(values, requires_grad) if is_parameter else values.requires_grad_(requires_grad)
+    )
+
+
 def _reduce_tensor(x: Tensor) -> _Reduced:
+    if x.requires_grad or isinstance(x, Parameter):
+        return restore_leaf, (x.detach(), x.requires_grad, isinstance(x, Parameter))
     values = x[...].to(ROW_MAJOR).tobytes()
     facts = tuple(x.shape), x.dtype, x.layout, x.pad_value, x._padded_to_tile
     return restore_tensor, (values, *facts)
@@ -48,3 +56,4 @@ def register() -> None:
     copyreg.pickle(Layout, lambda it: (restore_layout, (it.height, it.width, it.transpose)))
     copyreg.pickle(Device, lambda device: (restore_device, (str(device),)))
     copyreg.pickle(Tensor, _reduce_tensor)
+    copyreg.pickle(Parameter, _reduce_tensor)

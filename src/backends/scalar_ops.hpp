@@ -44,9 +44,15 @@ double function(double x, double y) {
   if constexpr (op == sigmoid) return 1 / (1 + std::exp(-x));
   if constexpr (op == silu) return x / (1 + std::exp(-x));
   if constexpr (op == gelu) return x * (std::erfc(-x / std::numbers::sqrt2) / 2);
-  if constexpr (op == gelu_tanh) {
+  if constexpr (op == gelu_slope) {
+    const double density = std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+    return std::erfc(-x / std::numbers::sqrt2) / 2 + x * density;
+  }
+  if constexpr (op == gelu_tanh || op == gelu_tanh_slope) {
     const double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    return x / (1 + std::exp(-slope * (x + 0.044715 * x * x * x)));
+    const double sum = 1 + std::exp(-slope * (x + 0.044715 * x * x * x));
+    if (op == gelu_tanh) return x / sum;
+    return (1 + x * (1 - 1 / sum) * slope * (1 + 3 * 0.044715 * x * x)) / sum;
   }
   if constexpr (op == atan2) return std::atan2(x, y);
   return std::pow(x, y);

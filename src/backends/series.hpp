@@ -133,6 +133,30 @@ template <class T, Series::Kind kind>
   }
 }
 
+/// Blocks of 128 numbers come from 16 counters, 16 bits each, so that a vector's lanes are
+/// counters. The rate is thereby rounded to a multiple of 2^-16.
+template <class T>
+[[gnu::always_inline]] inline void write_dropout(T* out, const Series series, int64_t first,
+                                                 int64_t count) {
+  constexpr int lanes = 16;
+  constexpr int size = 8 * lanes;
+  const auto limit = static_cast<std::int32_t>(series.rate * 65536 + 0.5);
+  for (int64_t start = first / size * size; start < first + count; start += size) {
+    T block[size];
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto words = philox(series.seed, series.stream, start / 8 + lane);
+#pragma GCC unroll 8
+      for (int i = 0; i < 8; ++i) {
+        const auto bits = static_cast<std::int32_t>(words[i / 2] >> (i % 2 * 16) & 0xFFFF);
+        block[i * lanes + lane] = bits < limit ? T{0} : T{1};
+      }
+    }
+    const int64_t from = std::max(first, start);
+    const int64_t to = std::min(first + count, start + size);
+    std::copy(block + (from - start), block + (to - start), out + (from - first));
+  }
+}
+
 template <class T>
 [[gnu::always_inline]] inline void write(T* out, const Series& series, int64_t first,
                                          int64_t count) {
@@ -145,7 +169,9 @@ template <class T>
       out[i] = static_cast<T>(start + step * static_cast<Wide>(first + i));
     }
   } else if constexpr (std::is_floating_point_v<T>) {
-    if (series.kind == Series::Kind::uniform) {
+    if (series.kind == Series::Kind::dropout) {
+      write_dropout(out, series, first, count);
+    } else if (series.kind == Series::Kind::uniform) {
       write_random<T, Series::Kind::uniform>(out, series, first, count);
     } else {
       write_random<T, Series::Kind::normal>(out, series, first, count);

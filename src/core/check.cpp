@@ -116,6 +116,11 @@ template Ints broadcast_sizes<ValueError>(std::string_view, const Ints&, const I
 template Ints broadcast_sizes<IndexError>(std::string_view, const Ints&, const Ints&,
                                           std::string_view);
 
+void require_probability(std::string_view op, double dropout) {
+  if (!(dropout >= 0 && dropout <= 1))
+    fail(op, "the dropout probability must be from 0 to 1, not {}", dropout);
+}
+
 void require_float(std::string_view op, DType dtype) {
   if (!is_floating_point(dtype)) {
     fail<TypeError>(op, "the dtype must be a floating-point one, not {}", name(dtype));

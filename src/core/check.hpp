@@ -58,6 +58,7 @@ Ints broadcast_sizes(std::string_view op, const Ints& a, const Ints& b,
                      std::string_view what = "shapes");
 
 void require_float(std::string_view op, DType dtype);
+void require_probability(std::string_view op, double dropout);
 
 using DimSet = std::bitset<max_rank + 1>;
 DimSet dim_set(const Ints& resolved_dims);

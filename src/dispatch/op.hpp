@@ -3,6 +3,7 @@
 // The one entry point that every op's call goes through.
 
 #include <tilewise/backend.hpp>
+#include <tilewise/tensor.hpp>
 
 #include <type_traits>
 
@@ -12,6 +13,13 @@ namespace tilewise {
 std::size_t register_op(std::string_view name, const std::type_info& override_type);
 
 [[noreturn]] void fail_unimplemented(std::string_view op, const Backend& backend);
+
+/// A kernel's threads must not be the first to read a tensor whose work was put off.
+inline void settle(const Tensor& tensor) { tensor.storage()->settle(); }
+inline void settle(const std::optional<Tensor>& tensor) {
+  if (tensor) settle(*tensor);
+}
+void settle(const auto& /*other*/) {}
 
 template <class Signature>
 class Op;
@@ -29,6 +37,7 @@ class Op<Result(Args...)> {
       : name_(name), default_(by_default), id_(register_op(name, typeid(Override))) {}
 
   Result operator()(Args... args) const {
+    if constexpr (std::is_void_v<Result>) (settle(args), ...);
     const Backend& active = active_backend();
     for (const Backend* backend = &active; backend != nullptr; backend = backend->fallback()) {
       const auto* const kernel = static_cast<const Override*>(backend->find(id_));

@@ -39,6 +39,13 @@ void matmul(const Operand& dst, const Operand& a, const Operand& b, const Epilog
   matmul_op(dst, a, b, epilogue);
 }
 
+void Continuation::run(const Operand& result) const {
+  if (program == nullptr) return;
+  std::vector<Operand> all{result};
+  all.insert(all.end(), inputs.begin(), inputs.end());
+  map(result, *program, all);
+}
+
 void generate(const Operand& dst, const Series& series, int64_t first) {
   generate_op(dst, series, first);
 }

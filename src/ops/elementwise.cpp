@@ -1,6 +1,6 @@
 #include "ops/elementwise.hpp"
 
-#include <memory_resource>
+#include "ops/program_call.hpp"
 
 namespace tilewise {
 namespace {
@@ -92,67 +92,75 @@ ElementwiseCall::ElementwiseCall(std::string_view op, const Typing& typing,
       common_(common_type(op, typing, values)),
       builder_(op, count_tensors(values), compute_type_of(common_, typing, values)) {}
 
-Expr ElementwiseCall::argument(std::size_t index) {
+Expr ElementwiseCall::argument(ProgramBuilder& builder, std::size_t index) const {
   const Value& value = values_[index];
-  const bool narrow = common_ != builder_.compute() &&
+  const bool narrow = common_ != builder.compute() &&
                       (is_floating_point(common_) || (typing_.exact && !typing_.gives_bool));
   if (value.tensor() == nullptr) {
     // A comparison with an integer that the dtype cannot hold still has an answer.
     if (typing_.gives_bool && is_beyond_64_bits(value, compute_type(common_))) {
-      return builder_.constant(
-          value.scalar().as<double>() * std::numeric_limits<double>::infinity(), float64);
+      return builder.constant(value.scalar().as<double>() * std::numeric_limits<double>::infinity(),
+                              float64);
     }
     const bool rounds = typing_.exact && (narrow || !typing_.gives_bool);
-    return builder_.constant(value.scalar(), rounds ? common_ : builder_.compute());
+    return builder.constant(value.scalar(), rounds ? common_ : builder.compute());
   }
-  const Expr input = builder_.input(next_input_++);
+  const Expr input = builder.input(count_tensors(values_.first(index)));
   const bool rounds = narrow && value.tensor()->dtype() != common_ &&
                       value.tensor()->dtype() != bool_ &&
                       (typing_.exact || value.tensor()->ndim() > 0);
   return rounds ? input.rounded_to(common_) : input;
 }
 
-Tensor ElementwiseCall::run(const Expr& result, const Out& out) {
+Tensor ElementwiseCall::run(const Expr& result, const Out& out, const GradientFormula& gradient) {
   const DType dtype = typing_.gives_bool ? bool_ : common_;
-  const Tensor* first = nullptr;
-  const Tensor* largest = nullptr;
+  TensorRefs tensors;
   Ints sizes;
   for (const Value& value : values_) {
     const Tensor* const tensor = value.tensor();
     if (tensor == nullptr) continue;
-    if (first == nullptr) {
-      first = largest = tensor;
-      sizes = tensor->shape().sizes();
-    } else if (tensor->shape().sizes() != sizes) {
+    if (tensors.empty()) sizes = tensor->shape().sizes();
+    if (tensor->shape().sizes() != sizes)
       sizes = broadcast_sizes(op_, sizes, tensor->shape().sizes());
-      if (tensor->numel() > largest->numel()) largest = tensor;
-    }
+    tensors.push_back(tensor);
   }
   if (out) check_output(op_, *out, sizes, dtype);
-  const Layout layout = first != nullptr ? first->layout() : Layout::row_major();
-  const bool ordered =
-      largest != nullptr && largest->layout() == layout && largest->shape().sizes() == sizes;
-  Tensor output = out ? *out
-                      : (ordered ? new_ordered_like(op_, *largest, dtype)
-                                 : new_tensor(op_, sizes, dtype, layout));
+  Tensor output = out ? *out : new_result(op_, tensors, sizes, dtype);
 
-  const Operand dst(output);
-  Tensors copies;
-  alignas(Operand) std::array<std::byte, Program::most_inputs * sizeof(Operand)> memory;
-  std::pmr::monotonic_buffer_resource stack(memory.data(), memory.size());
-  std::pmr::vector<Operand> inputs(&stack);
-  inputs.reserve(values_.size());
-  for (const Value& value : values_) {
-    const Tensor* tensor = value.tensor();
-    if (tensor == nullptr) continue;
-    Operand& input = inputs.emplace_back(*tensor);
-    if (tensor->shape().sizes() != sizes) input.view = repeated_view(input.view, sizes);
-    if (out && !is_same_elements(dst, input)) {
-      tensor = &copies.emplace_back(apart_from(output, *tensor));
-      input = {*tensor, repeated_view(tensor->view(), sizes)};
+  Recorder recorder(op_, typing_.gives_bool ? values_.first(0) : values_, out ? &output : nullptr);
+  const int count = static_cast<int>(tensors.size());
+  std::optional<ElementwiseRule> rule;
+  if (recorder) rule.emplace(count);
+  if (recorder && is_floating_point(dtype)) {
+    ProgramBuilder builder(op_, count + 2, builder_.compute());
+    std::array<Expr, std::tuple_size_v<Slopes>> arguments;
+    for (std::size_t i = 0; i < values_.size(); ++i) arguments[i] = argument(builder, i);
+    const Slopes slopes = gradient(builder.input(count + 1), builder.input(count), arguments);
+    for (std::size_t i = 0; i < values_.size(); ++i) {
+      if (!recorder.wants(i)) continue;
+      // The terms of a broadcast input are added up before they are rounded.
+      const Tensor& input = *values_[i].tensor();
+      rule->add(i, builder, slopes[i],
+                input.numel() == output.numel() ? input.dtype() : builder.compute());
+    }
+    for (int i = 0; i < count; ++i) {
+      if (rule->reads(i)) rule->keep(i, recorder.save_before_write(*tensors[i]));
     }
   }
-  primitives::map(dst, builder_.finish(result, dtype), inputs);
+
+  std::array<OptionalTensor, std::tuple_size_v<Slopes>> copies;
+  for (int i = 0; out && i < count; ++i) {
+    if (may_overlap(output, *tensors[i]) &&
+        !is_same_elements(output, {*tensors[i], repeated_view(tensors[i]->view(), sizes)})) {
+      tensors[i] = &copies[i].emplace(apart_from(output, *tensors[i]));
+    }
+  }
+  if (out) output.storage()->will_write();
+  run_program(output, !out, builder_.finish(result, dtype), tensors);
+
+  if (!recorder) return output;
+  if (rule->reads(count)) rule->keep(count, recorder.save(output));
+  recorder.finish(output, *std::move(rule));
   return output;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What all elementwise ops share: promotion, broadcasting, and the output.
+// What all elementwise ops share: promotion, broadcasting, the output, and the gradient.
 
 #include <tilewise/value.hpp>
 
@@ -38,32 +38,47 @@ inline constexpr Typing comparing{.exact = true, .gives_bool = true};
 /// PyTorch's `result_type`: a number or a tensor of rank 0 counts only if it is of a higher kind.
 DType result_type(std::span<const Value> values);
 
+/// The gradient of each argument. A number stands for none.
+using Slopes = std::array<Expr, 3>;
+/// Gets the result's gradient, the result, and the arguments.
+using GradientFormula = std::function<Slopes(const Expr&, const Expr&, std::span<const Expr>)>;
+
 /// One call of an elementwise op, from its checked arguments to its result.
 class ElementwiseCall {
  public:
   ElementwiseCall(std::string_view op, const Typing& typing, std::span<const Value> values);
 
   /// Argument `index`, as the formula sees it.
-  Expr argument(std::size_t index);
-  Tensor run(const Expr& result, const Out& out);
+  Expr argument(std::size_t index) { return argument(builder_, index); }
+  Tensor run(const Expr& result, const Out& out, const GradientFormula& gradient);
 
  private:
+  Expr argument(ProgramBuilder& builder, std::size_t index) const;
+
   std::string_view op_;
   Typing typing_;
   std::span<const Value> values_;
   DType common_;
   ProgramBuilder builder_;
-  int next_input_ = 0;
 };
 
-/// `formula` of the broadcast `values`, in one pass.
-template <std::size_t N, class Formula>
+/// For an op whose result is constant wherever it is continuous.
+inline constexpr auto no_slope = [](const auto&... /*unused*/) { return Slopes{}; };
+
+/// `formula` of the broadcast `values`, in one pass. `gradient(g, y, arguments...)` gives the
+/// `Slopes`, or the one, from the gradient `g` of the result `y`. Only what it uses is saved.
+template <std::size_t N, class Formula, class Gradient = decltype(no_slope)>
 Tensor elementwise(std::string_view op, const Typing& typing, const Value (&values)[N],
-                   const Out& out, const Formula& formula) {
+                   const Out& out, const Formula& formula, const Gradient& gradient = no_slope) {
   ElementwiseCall call(op, typing, values);
   std::array<Expr, N> arguments;
   for (std::size_t i = 0; i < N; ++i) arguments[i] = call.argument(i);
-  return call.run(std::apply(formula, arguments), out);
+  const auto slopes = [&gradient](const Expr& g, const Expr& y, std::span<const Expr> all) {
+    return [&]<std::size_t... i>(std::index_sequence<i...>) {
+      return Slopes{gradient(g, y, all[i]...)};
+    }(std::make_index_sequence<N>());
+  };
+  return call.run(std::apply(formula, arguments), out, slopes);
 }
 
 /// Sets `dst` to `formula` of the broadcast `inputs`, computed as for its dtype. For the parts of

@@ -28,6 +28,32 @@ const Program& ProgramBuilder::finish(const Expr& value, DType dtype) {
   return program_;
 }
 
+Program ProgramBuilder::extract(const Expr& value, DType dtype, Ints& inputs) const {
+  std::bitset<Program::most_inputs + Program::most_instructions> needed;
+  needed.set(value.index_);
+  for (int i = value.index_; i >= program_.inputs; --i) {
+    const Instruction& instruction = program_.code[i - program_.inputs];
+    for (int k = 0; needed[i] && k < operand_count(instruction.opcode); ++k) {
+      needed.set(instruction.operands[k]);
+    }
+  }
+  const auto renumbered = [&](int index) {
+    return static_cast<int>((needed << (needed.size() - index)).count());
+  };
+  ProgramBuilder part(op_, renumbered(program_.inputs), compute_);
+  for (int i = 0; i <= value.index_; ++i) {
+    if (!needed[i]) continue;
+    if (i < program_.inputs) {
+      inputs.push_back(i);
+      continue;
+    }
+    Instruction instruction = program_.code[i - program_.inputs];
+    for (std::uint8_t& operand : instruction.operands) operand = renumbered(operand);
+    part.program_.code.push_back(instruction);
+  }
+  return part.finish({part, renumbered(value.index_)}, dtype);
+}
+
 Expr Expr::apply(Opcode opcode, const Expr& second, const Expr& third) const {
   return emit(opcode, false, {this, &second, &third});
 }

@@ -21,6 +21,8 @@ class ProgramBuilder {
   Expr add(Opcode opcode, DType compute, DType result, std::array<int, 3> operands);
   /// The program that gives `value`, cast to `dtype`.
   const Program& finish(const Expr& value, DType dtype);
+  /// The same with only what `value` needs. `inputs` is set to the numbers of those that are left.
+  Program extract(const Expr& value, DType dtype, Ints& inputs) const;
 
  private:
   std::string_view op_;
@@ -41,6 +43,7 @@ class Expr {
   /// `apply` with the operands cast to bool.
   Expr logic(Opcode opcode, const Expr& second = 0) const;
   Expr rounded_to(DType dtype) const;
+  bool is_number() const { return builder_ == nullptr; }
   bool is_float() const { return is_floating_point(builder_->compute()); }
 
  private:
@@ -52,6 +55,9 @@ class Expr {
   Scalar number_ = 0;
 };
 
+/// A parameter of a formula.
+using In = const Expr&;
+
 inline Expr operator-(const Expr& a) { return a.apply(Opcode::neg); }
 inline Expr operator+(const Expr& a, const Expr& b) { return a.apply(Opcode::add, b); }
 inline Expr operator-(const Expr& a, const Expr& b) { return a.apply(Opcode::sub, b); }
@@ -59,11 +65,15 @@ inline Expr operator*(const Expr& a, const Expr& b) { return a.apply(Opcode::mul
 inline Expr operator/(const Expr& a, const Expr& b) { return a.apply(Opcode::div, b); }
 inline Expr operator<(const Expr& a, const Expr& b) { return a.apply(Opcode::lt, b); }
 inline Expr operator>(const Expr& a, const Expr& b) { return b < a; }
+inline Expr operator<=(const Expr& a, const Expr& b) { return a.apply(Opcode::le, b); }
+inline Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
+inline Expr operator&(const Expr& a, const Expr& b) { return a.logic(Opcode::bitwise_and, b); }
 inline Expr equal(const Expr& a, const Expr& b) { return a.apply(Opcode::eq, b); }
 inline Expr differs(const Expr& a, const Expr& b) { return a.apply(Opcode::ne, b); }
 inline Expr choose(const Expr& condition, const Expr& a, const Expr& b) {
   return condition.apply(Opcode::where, a, b);
 }
+inline Expr sign_of(const Expr& x) { return (x > 0) - (x < 0); }
 inline Expr clamped(const Expr& x, const Expr& low, const Expr& high) {
   return x.apply(Opcode::maximum, low).apply(Opcode::minimum, high);
 }

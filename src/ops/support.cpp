@@ -81,13 +81,14 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
   };
   // Addresses are compared, not storages: two storages may borrow the same memory.
   const auto whole = [](const Tensor& tensor) {
-    return Range(tensor.storage()->data(), tensor.storage()->data() + tensor.storage()->size());
+    return Range(tensor.storage()->address(),
+                 tensor.storage()->address() + tensor.storage()->size());
   };
   const auto spanned = [](const Tensor& tensor) {
     const auto [lowest, highest] = reach(tensor.view());
     const int64_t size = itemsize(tensor.dtype());
-    return Range(tensor.storage()->data() + lowest * size,
-                 tensor.storage()->data() + (highest + 1) * size);
+    return Range(tensor.storage()->address() + lowest * size,
+                 tensor.storage()->address() + (highest + 1) * size);
   };
   return meet(whole(a), whole(b)) && meet(spanned(a), spanned(b));
 }

@@ -4,6 +4,7 @@
 
 #include <tilewise/primitives.hpp>
 
+#include "autodiff/recorder.hpp"
 #include "core/check.hpp"
 #include "core/element.hpp"
 #include "dispatch/op.hpp"
@@ -28,6 +29,7 @@ Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype);
 /// Writes a dense tensor's pad value into its memory.
 void write_padding(const Tensor& dense);
 
+/// The write itself comes after `will_write` on the storage.
 void require_writable(std::string_view op, const Tensor& tensor);
 
 /// Whether the ranges of memory that the two span meet.

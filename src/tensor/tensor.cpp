@@ -21,7 +21,7 @@ Tensor::Data::Data(std::shared_ptr<Storage> storage, DType dtype, Layout layout,
 
 Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, Layout layout, const View& view,
                const Padding& padding)
-    : data_(std::make_shared<const Data>(std::move(storage), dtype, layout, view, padding)) {
+    : data_(std::make_shared<Data>(std::move(storage), dtype, layout, view, padding)) {
   if (numel() == 0) return;
   // In floating point, which cannot overflow, this bounds the terms that `reach` adds up.
   double bound = std::abs(static_cast<double>(view.base));
@@ -60,6 +60,7 @@ bool Tensor::is_contiguous() const {
 }
 
 void* Tensor::data() const {
+  storage()->settle_readers();
   int64_t offset = view().base;
   for (const Axis& axis : view().axes) offset += numel() == 0 ? 0 : axis.offset(0);
   return storage()->data() + offset * itemsize(dtype());

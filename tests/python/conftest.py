@@ -1,3 +1,4 @@
+import oracle
 import pytest
 import tilewise as tw
 from hypothesis import HealthCheck, settings
@@ -15,11 +16,13 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile("quick")
 
 
-@pytest.fixture(autouse=True, params=tw.backends())
-def backend(request):
-    """Every test runs on every backend."""
-    with tw.backend(request.param):
-        yield request.param
+@pytest.fixture(autouse=True, params=[*tw.backends(), "fusion"])
+def backend(request, monkeypatch):
+    """Every test runs on every backend, and on the cpu backend with fusion."""
+    fuses = request.param == "fusion"
+    monkeypatch.setattr(oracle, "OWN_MEMORY", fuses)
+    with tw.fusion() if fuses else tw.backend(request.param):
+        yield "cpu" if fuses else request.param
 
 
 @pytest.fixture(params=[tw.ROW_MAJOR, tw.TILE], ids=["row_major", "tile"])

@@ -17,6 +17,9 @@ DTYPES = list(tw.DType)
 FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
 WIDTHS = [tw.uint8, tw.bfloat16, tw.float32, tw.int64]
 
+# Whether `make` copies. Fusion puts off no work on borrowed memory.
+OWN_MEMORY = False
+
 # For tests of the cpu backend's own paths, at sizes that plain loops would take too long over.
 cpu_only = pytest.mark.parametrize("backend", ["cpu"], indirect=True)
 
@@ -92,7 +95,12 @@ def make(array, layout=tw.ROW_MAJOR, padding=None):
     dtype = tilewise_dtype(array)
     if padding is None:
         padding = np.nan if dtype.is_floating_point else np.invert(np.zeros((), array.dtype))
-    return tw.frombuffer(bits(lay_out(array, layout, padding)), array.shape, dtype, layout)
+    buffer = bits(lay_out(array, layout, padding))
+    if not OWN_MEMORY:
+        return tw.frombuffer(buffer, array.shape, dtype, layout)
+    return tw.frombuffer(buffer, array.shape, dtype, layout, np.asarray(padding).item()).clone()[
+        ...
+    ]
 
 
 def normal(shape, dtype=tw.float32, seed=0, mean=0.0, deviation=1.0):

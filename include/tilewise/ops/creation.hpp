@@ -69,4 +69,12 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1,
 /// @python function
 void manual_seed(const Scalar& seed);
 
+/// Where the random numbers stand, as two uint64 values, for a checkpoint.
+/// @python function
+Tensor get_rng_state();
+
+/// Goes on with the random numbers from a state of `get_rng_state`.
+/// @python function
+void set_rng_state(const Tensor& state);
+
 }  // namespace tilewise

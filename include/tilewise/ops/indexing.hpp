@@ -22,7 +22,7 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index);
 
 /// The rows of `weight` that `input` lists, as a new last dim. The result has the layout of
-/// `input`. `padding_idx` is checked, and has no effect on the result.
+/// `input`. Row `padding_idx` gets no gradient.
 /// @python function
 Tensor embedding(const Tensor& input, const Tensor& weight,
                  std::optional<int64_t> padding_idx = std::nullopt);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Norms, softmax, attention and losses.
+// Norms, softmax, attention, dropout and losses.
 
 #include <tilewise/value.hpp>
 
@@ -21,6 +21,15 @@ Tensor group_norm(const Tensor& input, int64_t num_groups,
 Tensors group_norm_with_stats(const Tensor& input, int64_t num_groups,
                               const OptionalTensor& weight = std::nullopt,
                               const OptionalTensor& bias = std::nullopt, double eps = 1e-5);
+
+/// The gradients of `group_norm` for its input, weight and bias, from that of its result and the
+/// `mean` and `rstd` of `group_norm_with_stats`. Those that are not asked for are left out.
+/// @python function
+OptionalTensors group_norm_backward(const Tensor& grad_output, const Tensor& input,
+                                    const Tensor& mean, const Tensor& rstd,
+                                    const OptionalTensor& weight = std::nullopt,
+                                    bool input_grad = true, bool weight_grad = true,
+                                    bool bias_grad = true);
 
 /// Normalises over the last dims, whose sizes are `normalized_shape`, then scales and shifts.
 /// @python function
@@ -51,6 +60,11 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     double dropout_p = 0.0, bool is_causal = false,
                                     std::optional<double> scale = std::nullopt,
                                     bool enable_gqa = false);
+
+/// While `training`, zeros each element with probability `p`, and divides the others by `1 - p`.
+/// The choice follows `manual_seed`, and does not depend on the layout, backend or thread count.
+/// @python function
+Tensor dropout(const Tensor& input, double p = 0.5, bool training = true);
 
 /// The negated log-probability of each `target` class. Classes are dim 1 of (N, C, *), or dim 0 of
 /// (C). `reduction` is "mean", "sum" or "none".

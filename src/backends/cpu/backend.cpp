@@ -17,6 +17,11 @@ Backend make_cpu_backend(const Backend& reference) {
   backend.override_op("group_norm", cpu::group_norm);
   backend.override_op("attention", cpu::attention);
   backend.override_op("generate", cpu::generate);
+  backend.override_op("softmax_backward", cpu::softmax_backward);
+  backend.override_op("layer_norm_backward", cpu::layer_norm_backward);
+  backend.override_op("group_norm_backward", cpu::group_norm_backward);
+  backend.override_op("attention_backward", cpu::attention_backward);
+  backend.override_op("update", cpu::update);
   return backend;
 }
 

@@ -28,4 +28,13 @@ class Dense {
   const std::byte* data_ = nullptr;
 };
 
+/// `tensor`, or a copy of it that lies as `like` does. `like` is new, and has the same dtype.
+inline Tensor laid_out_as(const Tensor& tensor, const Tensor& like) {
+  if (tensor.view().axes == like.view().axes) return tensor;
+  Tensor copy = Tensor::unchecked(std::make_shared<Storage>(like.storage()->size()), like.dtype(),
+                                  like.layout(), like.view());
+  copy_one(copy, tensor);
+  return copy;
+}
+
 }  // namespace tilewise::cpu

@@ -7,6 +7,7 @@
 #include "backends/cpu/copy/copy_plan.hpp"
 #include "backends/cpu/overrides.hpp"
 #include "backends/cpu/plan_cache.hpp"
+#include "backends/cpu/rows/row_plan.hpp"
 #include "backends/indexed.hpp"
 #include "core/parallel.hpp"
 #include "layout/algebra.hpp"
@@ -222,6 +223,30 @@ void in_parts(const Views& views, int64_t cost, const Separable& separable, cons
   });
 }
 
+/// With `by_rows`, the last dim goes to one row of the destination, and is added a run at a time.
+void add_in_order(const Indexed& dst, const Operand& src, Views views, bool by_rows) {
+  JointViews row(2);
+  for (std::size_t v = 0; by_rows && v < views.size(); ++v) {
+    if (v < row.size()) row[v].axes.push_back(views[v].axes.back());
+    views[v].axes.pop_back();
+  }
+  const int size = itemsize(src.dtype);
+  const Segments runs(row, std::array{size, size}, 1 << 30);
+  visit_dtype(src.dtype, [&]<class T>() {
+    Walk(src, dst, views).run([&](const Batch& batch) {
+      for (int64_t i = 0; i < batch.count; ++i) {
+        for (const auto [at, lanes] : runs.all) {
+          std::byte* const to = batch.chosen[i] + at[1];
+          const std::byte* const from = batch.walked[i] + at[0];
+#pragma GCC ivdep
+          for (int64_t k = 0; k < lanes; ++k)
+            accumulate<T>(to + k * sizeof(T), from + k * sizeof(T));
+        }
+      }
+    });
+  });
+}
+
 }  // namespace
 
 bool gather(const Operand& dst, const Indexed& src) {
@@ -244,15 +269,13 @@ bool scatter(const Indexed& dst, const Operand& src, bool accumulates) {
   const Mover mover(views, src.dtype, false, !accumulates);
   // Two writes can meet only if they differ in no dim along which the destination moves.
   const auto separable = [&](int dim) { return varies(views[1].axes[dim]); };
-  in_parts(views, mover.cost(views[0].volume()), separable, [&](const Views& part) {
+  const bool adds_rows = accumulates && views[0].rank() > 0 && separable(views[0].rank() - 1) &&
+                         !varies(views[2].axes.back());
+  const int64_t cost = mover.cost(views[0].volume()) / (adds_rows ? 8 : 1);
+  in_parts(views, cost, separable, [&](const Views& part) {
+    if (accumulates) return add_in_order(dst, src, part, adds_rows);
     Walk(src, dst, part).run([&](const Batch& batch) {
-      if (!accumulates) {
-        mover.move(std::span(batch.chosen).first(batch.count), batch.walked);
-        return;
-      }
-      visit_dtype(src.dtype, [&]<class T>() {
-        for (int64_t i = 0; i < batch.count; ++i) accumulate<T>(batch.chosen[i], batch.walked[i]);
-      });
+      mover.move(std::span(batch.chosen).first(batch.count), batch.walked);
     });
   });
   return true;

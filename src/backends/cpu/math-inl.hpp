@@ -225,21 +225,47 @@ HWY_INLINE X erf(X x) {
   return with_sign_of(choose(size < splat(0.9F), near, far), x);
 }
 
+/// The normal distribution's probability of less than `x`.
 template <class X>
-HWY_INLINE X gelu(X x) {
+HWY_INLINE X normal_probability(X x) {
   const X size = magnitude(x);
   const X tail =
       or_zero(size < splat(6),
               exp2_of_moderate(polynomial(size, -0.999999707F, -1.15111936F, -0.459097022F,
                                           -0.0528180728F, 0.00750649564F, -0.000458295106F,
                                           -6.05790023e-05F, 1.44564311e-05F, -8.7265594e-07F)));
-  return x * choose(x < splat(0), tail, splat(1) - tail);
+  return choose(x < splat(0), tail, splat(1) - tail);
+}
+
+template <class X>
+HWY_INLINE X gelu(X x) {
+  return x * normal_probability(x);
+}
+
+template <class X>
+HWY_INLINE X gelu_slope(X x) {
+  // The density as a power of 2, which is 0 from 2^-127 down.
+  const X exponent = mul_add(x * x, splat(-std::numbers::log2e_v<float> / 2), splat(-1.32574806F));
+  return mul_add(x, exp2_of_moderate(at_least(exponent, -127.F)), normal_probability(x));
+}
+
+inline constexpr double gelu_gain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+template <class X>
+HWY_INLINE X gelu_logit(X x) {
+  return x * polynomial(x * x, float{gelu_gain}, float{gelu_gain * 0.044715});
 }
 
 template <class X>
 HWY_INLINE X gelu_tanh(X x) {
-  constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return logistic(x, x * polynomial(x * x, float{slope}, float{slope * 0.044715}));
+  return logistic(x, gelu_logit(x));
+}
+
+template <class X>
+HWY_INLINE X gelu_tanh_slope(X x) {
+  const X share = logistic(splat(1), gelu_logit(x));
+  const X rise = polynomial(x * x, float{gelu_gain}, float{gelu_gain * 3 * 0.044715});
+  return mul_add(x * share * (splat(1) - share), rise, share);
 }
 
 /// `function` on both halves of the operands, in float64.

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <tilewise/primitives.hpp>
-#include <tilewise/value.hpp>
+#include <tilewise/fused_ops.hpp>
 
 namespace tilewise::cpu {
 
@@ -18,15 +17,28 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
             const primitives::Epilogue& epilogue);
 bool generate(const Operand& dst, const primitives::Series& series, int64_t first);
 
+/// `generate` on this thread.
+void write_series(std::byte* out, DType dtype, const primitives::Series& series, int64_t first,
+                  int64_t count);
+
 // Ops that have a default, fused here for float32 and narrower. They decline float64.
 
 bool softmax(const Tensor& output, const Tensor& input, int64_t dim, bool logarithm);
+bool softmax_backward(const Tensor& input_grad, const Tensor& grad, const Tensor& output,
+                      int64_t dim, bool logarithm);
 bool layer_norm(const Tensor& output, const Tensor& input, int64_t count,
-                const OptionalTensor& weight, const OptionalTensor& bias, double eps, bool centred);
+                const OptionalTensor& weight, const OptionalTensor& bias, double eps, bool centred,
+                const primitives::Continuation& then);
+bool layer_norm_backward(const fused::NormGradients& grads, const Tensor& input, int64_t count,
+                         const OptionalTensor& weight, double eps, bool centred);
 bool group_norm(const Tensor& output, const Tensor& mean, const Tensor& rstd, const Tensor& input,
-                const OptionalTensor& weight, const OptionalTensor& bias, double eps);
-bool attention(const Tensor& output, const Tensor& query, const Tensor& key, const Tensor& value,
-               const OptionalTensor& mask, bool causal, double scale, double dropout);
+                const OptionalTensor& weight, const OptionalTensor& bias, double eps,
+                const primitives::Continuation& then);
+bool group_norm_backward(const fused::NormGradients& grads, const Tensor& input, const Tensor& mean,
+                         const Tensor& rstd, const OptionalTensor& weight);
+bool attention(const fused::Attention& call);
+bool attention_backward(const fused::Attention& call, const fused::AttentionGradients& grads);
+bool update(const fused::Update& update);
 
 /// `copy` of one pair.
 inline void copy_one(const Operand& dst, const Operand& src) {

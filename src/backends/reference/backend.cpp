@@ -133,6 +133,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
       write(dst, index, evaluate(epilogue.activation, {&result, 1}));
     });
   });
+  epilogue.then.run(dst);
   return true;
 }
 

@@ -1,5 +1,8 @@
 // Tensors of evenly spaced or random numbers.
 
+#include "ops/creation/series.hpp"
+
+#include <tilewise/borrow.hpp>
 #include <tilewise/ops/creation.hpp>
 
 #include "ops/creation/defaults.hpp"
@@ -24,13 +27,6 @@ Generator& generator() {
   return shared;
 }
 
-Tensor generate(Tensor output, DType computed, const Series& series) {
-  write_in_slabs(output, computed, 1, [&](const Operand& buffer, int64_t first) {
-    primitives::generate(buffer, series, first);
-  });
-  return output;
-}
-
 int significant_bits(DType dtype) {
   if (dtype == bfloat16) return 8;
   if (dtype == float16) return 11;
@@ -42,10 +38,8 @@ Tensor random(std::string_view op, Series::Kind kind, const Shape& shape, const 
   require_float(op, dtype);
   Tensor output = empty(shape, options);
   // Uniform numbers get no more bits than the dtype has, so that none is rounded up to 1.
-  const Series series{.kind = kind,
-                      .seed = generator().seed,
-                      .stream = generator().calls++,
-                      .precision = significant_bits(dtype)};
+  Series series = next_series(kind);
+  series.precision = significant_bits(dtype);
   return generate(std::move(output), dtype == float64 ? float64 : float32, series);
 }
 
@@ -63,6 +57,24 @@ Number count_steps(Number start, Number end, Number step) {
 }
 
 }  // namespace
+
+Series next_series(Series::Kind kind) {
+  return {.kind = kind, .seed = generator().seed, .stream = generator().calls++};
+}
+
+Series dropout_series(std::string_view op, double rate) {
+  require_probability(op, rate);
+  Series series = rate > 0 ? next_series(Series::Kind::dropout) : Series{};
+  series.rate = rate;
+  return series;
+}
+
+Tensor generate(Tensor output, DType computed, const Series& series) {
+  write_in_slabs(output, computed, 1, [&](const Operand& buffer, int64_t first) {
+    primitives::generate(buffer, series, first);
+  });
+  return output;
+}
 
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const Options& options) {
   const bool whole =
@@ -121,6 +133,18 @@ void manual_seed(const Scalar& seed) {
   }
   generator().seed = seed.as<uint64_t>();
   generator().calls = 0;
+}
+
+Tensor get_rng_state() { return tensor<uint64_t>({generator().seed, generator().calls}, {2}); }
+
+void set_rng_state(const Tensor& state) {
+  if (state.dtype() != uint64 || state.shape() != Shape{2}) {
+    fail("set_rng_state", "a state is uint64 of shape [2], not {} of shape {}", name(state.dtype()),
+         text(state.shape()));
+  }
+  const std::vector<uint64_t> words = state.to_vector<uint64_t>();
+  generator().seed = words[0];
+  generator().calls = words[1];
 }
 
 }  // namespace tilewise

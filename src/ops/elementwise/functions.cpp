@@ -4,150 +4,199 @@
 #include "core/cast.hpp"
 #include "ops/elementwise.hpp"
 
+#include <numbers>
+
 namespace tilewise {
 namespace {
 
 /// `sqrt(1 - x * x)`, without the cancellation near 1.
-Expr cathetus(const Expr& x) { return ((1 - x) * (1 + x)).apply(Opcode::sqrt); }
+Expr cathetus(In x) { return ((1 - x) * (1 + x)).apply(Opcode::sqrt); }
 
 /// `exp(x) / 2`, which is finite a little longer than `exp(x)` is.
-Expr half_exp(const Expr& x) {
+Expr half_exp(In x) {
   const Expr root = (x * 0.5).apply(Opcode::exp);
   return root * 0.5 * root;
 }
 
-Expr log1p_exp(const Expr& x) { return x.apply(Opcode::exp).apply(Opcode::log1p); }
+Expr sinh_of(In x) {
+  const Expr size = x.apply(Opcode::abs);
+  const Expr less_one = size.apply(Opcode::expm1);
+  const Expr result =
+      choose(size < 20, (less_one + less_one / (less_one + 1)) * 0.5, half_exp(size));
+  return choose(x < 0, -result, choose(x > 0, result, x));
+}
+
+Expr cosh_of(In x) {
+  const Expr half = half_exp(x.apply(Opcode::abs));
+  return half + 0.25 / half;
+}
+
+Expr log1p_exp(In x) { return x.apply(Opcode::exp).apply(Opcode::log1p); }
 
 }  // namespace
 
 Tensor sqrt(const Tensor& input, const Out& out) {
-  return elementwise("sqrt", as_floats, {input}, out, instruction<Opcode::sqrt>);
+  return elementwise("sqrt", as_floats, {input}, out, instruction<Opcode::sqrt>,
+                     [](In g, In y, In) { return g / (y + y); });
 }
 
 Tensor rsqrt(const Tensor& input, const Out& out) {
-  return elementwise("rsqrt", as_floats, {input}, out, instruction<Opcode::rsqrt>);
+  return elementwise("rsqrt", as_floats, {input}, out, instruction<Opcode::rsqrt>,
+                     [](In g, In y, In) { return g * -0.5 * (y * y * y); });
 }
 
 Tensor exp(const Tensor& input, const Out& out) {
-  return elementwise("exp", as_floats, {input}, out, instruction<Opcode::exp>);
+  return elementwise("exp", as_floats, {input}, out, instruction<Opcode::exp>,
+                     [](In g, In y, In) { return g * y; });
 }
 
 Tensor exp2(const Tensor& input, const Out& out) {
-  return elementwise("exp2", as_floats, {input}, out, instruction<Opcode::exp2>);
+  return elementwise("exp2", as_floats, {input}, out, instruction<Opcode::exp2>,
+                     [](In g, In y, In) { return g * y * std::numbers::ln2; });
 }
 
 Tensor expm1(const Tensor& input, const Out& out) {
-  return elementwise("expm1", as_floats, {input}, out, instruction<Opcode::expm1>);
+  return elementwise("expm1", as_floats, {input}, out, instruction<Opcode::expm1>,
+                     [](In g, In y, In) { return g * (y + 1); });
 }
 
 Tensor log(const Tensor& input, const Out& out) {
-  return elementwise("log", as_floats, {input}, out, instruction<Opcode::log>);
+  return elementwise("log", as_floats, {input}, out, instruction<Opcode::log>,
+                     [](In g, In, In x) { return g / x; });
 }
 
 Tensor log2(const Tensor& input, const Out& out) {
-  return elementwise("log2", as_floats, {input}, out, instruction<Opcode::log2>);
+  return elementwise("log2", as_floats, {input}, out, instruction<Opcode::log2>,
+                     [](In g, In, In x) { return g / (x * std::numbers::ln2); });
 }
 
 Tensor log10(const Tensor& input, const Out& out) {
-  return elementwise("log10", as_floats, {input}, out, instruction<Opcode::log10>);
+  return elementwise("log10", as_floats, {input}, out, instruction<Opcode::log10>,
+                     [](In g, In, In x) { return g / (x * std::numbers::ln10); });
 }
 
 Tensor log1p(const Tensor& input, const Out& out) {
-  return elementwise("log1p", as_floats, {input}, out, instruction<Opcode::log1p>);
+  return elementwise("log1p", as_floats, {input}, out, instruction<Opcode::log1p>,
+                     [](In g, In, In x) { return g / (x + 1); });
 }
 
 Tensor sin(const Tensor& input, const Out& out) {
-  return elementwise("sin", as_floats, {input}, out, instruction<Opcode::sin>);
+  return elementwise("sin", as_floats, {input}, out, instruction<Opcode::sin>,
+                     [](In g, In, In x) { return g * x.apply(Opcode::cos); });
 }
 
 Tensor cos(const Tensor& input, const Out& out) {
-  return elementwise("cos", as_floats, {input}, out, instruction<Opcode::cos>);
+  return elementwise("cos", as_floats, {input}, out, instruction<Opcode::cos>,
+                     [](In g, In, In x) { return -g * x.apply(Opcode::sin); });
 }
 
 Tensor tan(const Tensor& input, const Out& out) {
-  return elementwise("tan", as_floats, {input}, out, instruction<Opcode::tan>);
+  return elementwise("tan", as_floats, {input}, out, instruction<Opcode::tan>,
+                     [](In g, In y, In) { return g * (1 + y * y); });
 }
 
 Tensor tanh(const Tensor& input, const Out& out) {
-  return elementwise("tanh", as_floats, {input}, out, instruction<Opcode::tanh>);
+  return elementwise("tanh", as_floats, {input}, out, instruction<Opcode::tanh>,
+                     [](In g, In y, In) { return g * (1 - y * y); });
 }
 
 Tensor erf(const Tensor& input, const Out& out) {
-  return elementwise("erf", as_floats, {input}, out, instruction<Opcode::erf>);
+  return elementwise("erf", as_floats, {input}, out, instruction<Opcode::erf>, [](In g, In, In x) {
+    return g * (-x * x).apply(Opcode::exp) * (2 * std::numbers::inv_sqrtpi);
+  });
 }
 
 Tensor sigmoid(const Tensor& input, const Out& out) {
-  return elementwise("sigmoid", as_floats, {input}, out, instruction<Opcode::sigmoid>);
+  return elementwise("sigmoid", as_floats, {input}, out, instruction<Opcode::sigmoid>,
+                     [](In g, In y, In) { return g * (1 - y) * y; });
 }
 
 Tensor asin(const Tensor& input, const Out& out) {
-  return elementwise("asin", as_floats, {input}, out,
-                     [](const Expr& x) { return x.apply(Opcode::atan2, cathetus(x)); });
+  return elementwise(
+      "asin", as_floats, {input}, out, [](In x) { return x.apply(Opcode::atan2, cathetus(x)); },
+      [](In g, In, In x) { return g / cathetus(x); });
 }
 
 Tensor acos(const Tensor& input, const Out& out) {
-  return elementwise("acos", as_floats, {input}, out,
-                     [](const Expr& x) { return cathetus(x).apply(Opcode::atan2, x); });
+  return elementwise(
+      "acos", as_floats, {input}, out, [](In x) { return cathetus(x).apply(Opcode::atan2, x); },
+      [](In g, In, In x) { return -g / cathetus(x); });
 }
 
 Tensor atan(const Tensor& input, const Out& out) {
-  return elementwise("atan", as_floats, {input}, out,
-                     [](const Expr& x) { return x.apply(Opcode::atan2, 1); });
+  return elementwise(
+      "atan", as_floats, {input}, out, [](In x) { return x.apply(Opcode::atan2, 1); },
+      [](In g, In, In x) { return g / (x * x + 1); });
 }
 
 Tensor sinh(const Tensor& input, const Out& out) {
-  return elementwise("sinh", as_floats, {input}, out, [](const Expr& x) {
-    const Expr size = x.apply(Opcode::abs);
-    const Expr less_one = size.apply(Opcode::expm1);
-    const Expr result =
-        choose(size < 20, (less_one + less_one / (less_one + 1)) * 0.5, half_exp(size));
-    return choose(x < 0, -result, choose(x > 0, result, x));
-  });
+  return elementwise("sinh", as_floats, {input}, out, sinh_of,
+                     [](In g, In, In x) { return g * cosh_of(x); });
 }
 
 Tensor cosh(const Tensor& input, const Out& out) {
-  return elementwise("cosh", as_floats, {input}, out, [](const Expr& x) {
-    const Expr half = half_exp(x.apply(Opcode::abs));
-    return half + 0.25 / half;
-  });
+  return elementwise("cosh", as_floats, {input}, out, cosh_of,
+                     [](In g, In, In x) { return g * sinh_of(x); });
 }
 
 Tensor atan2(const Value& input, const Value& other, const Out& out) {
-  return elementwise("atan2", as_floats, {input, other}, out, instruction<Opcode::atan2>);
+  return elementwise("atan2", as_floats, {input, other}, out, instruction<Opcode::atan2>,
+                     [](In g, In, In a, In b) {
+                       const Expr square = a * a + b * b;
+                       const Expr share = choose(equal(square, 0), 0, g / square);
+                       return Slopes{share * b, -share * a};
+                     });
 }
 
 Tensor relu(const Tensor& input, const Out& out) {
-  return elementwise("relu", on_numbers, {input}, out, instruction<Opcode::relu>);
+  return elementwise("relu", on_numbers, {input}, out, instruction<Opcode::relu>,
+                     [](In g, In y, In) { return choose(y <= 0, 0, g); });
 }
 
 Tensor silu(const Tensor& input, const Out& out) {
-  return elementwise("silu", on_floats, {input}, out, instruction<Opcode::silu>);
+  return elementwise("silu", on_floats, {input}, out, instruction<Opcode::silu>,
+                     [](In g, In, In x) {
+                       const Expr share = x.apply(Opcode::sigmoid);
+                       return g * share * (1 + x * (1 - share));
+                     });
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate, const Out& out) {
   if (approximate != "none" && approximate != "tanh")
     fail("gelu", "approximate must be 'none' or 'tanh', not '{}'", approximate);
-  return elementwise("gelu", on_floats, {input}, out, [&](const Expr& x) {
-    return x.apply(approximate == "tanh" ? Opcode::gelu_tanh : Opcode::gelu);
-  });
+  return elementwise(
+      "gelu", on_floats, {input}, out,
+      [&](In x) { return x.apply(approximate == "tanh" ? Opcode::gelu_tanh : Opcode::gelu); },
+      [&](In g, In, In x) {
+        return g * x.apply(approximate == "tanh" ? Opcode::gelu_tanh_slope : Opcode::gelu_slope);
+      });
 }
 
 Tensor leaky_relu(const Tensor& input, double negative_slope, const Out& out) {
-  return elementwise("leaky_relu", on_floats, {input}, out,
-                     [&](const Expr& x) { return choose(x > 0, x, x * negative_slope); });
+  return elementwise(
+      "leaky_relu", on_floats, {input}, out,
+      [&](In x) { return choose(x > 0, x, x * negative_slope); },
+      [&](In g, In, In x) { return choose(x > 0, g, g * negative_slope); });
 }
 
 Tensor elu(const Tensor& input, double alpha, const Out& out) {
-  return elementwise("elu", on_floats, {input}, out, [&](const Expr& x) {
-    return choose(x > 0, x, x.apply(Opcode::expm1) * alpha);
-  });
+  return elementwise(
+      "elu", on_floats, {input}, out,
+      [&](In x) { return choose(x > 0, x, x.apply(Opcode::expm1) * alpha); },
+      [&](In g, In, In x) { return choose(x > 0, g, g * x.apply(Opcode::exp) * alpha); });
 }
 
 Tensor softplus(const Tensor& input, double beta, double threshold, const Out& out) {
-  return elementwise("softplus", on_floats, {input}, out, [&](const Expr& x) {
-    const Expr scaled = x * beta;
-    return choose(scaled > threshold, x, log1p_exp(scaled) / beta);
-  });
+  return elementwise(
+      "softplus", on_floats, {input}, out,
+      [&](In x) {
+        const Expr scaled = x * beta;
+        return choose(scaled > threshold, x, log1p_exp(scaled) / beta);
+      },
+      [&](In g, In, In x) {
+        const Expr scaled = x * beta;
+        return choose(scaled > threshold, g, g * scaled.apply(Opcode::sigmoid));
+      });
 }
 
 Tensor hardtanh(const Tensor& input, const Scalar& min_val, const Scalar& max_val, const Out& out) {
@@ -162,18 +211,24 @@ Tensor hardtanh(const Tensor& input, const Scalar& min_val, const Scalar& max_va
 }
 
 Tensor mish(const Tensor& input, const Out& out) {
-  return elementwise("mish", on_floats, {input}, out,
-                     [](const Expr& x) { return x * log1p_exp(x).apply(Opcode::tanh); });
+  return elementwise(
+      "mish", on_floats, {input}, out, [](In x) { return x * log1p_exp(x).apply(Opcode::tanh); },
+      [](In g, In, In x) {
+        const Expr gate = log1p_exp(x).apply(Opcode::tanh);
+        return g * (gate + x * x.apply(Opcode::sigmoid) * (1 - gate * gate));
+      });
 }
 
 Tensor hardsigmoid(const Tensor& input, const Out& out) {
-  return elementwise("hardsigmoid", on_floats, {input}, out,
-                     [](const Expr& x) { return clamped(x + 3, 0, 6) / 6; });
+  return elementwise(
+      "hardsigmoid", on_floats, {input}, out, [](In x) { return clamped(x + 3, 0, 6) / 6; },
+      [](In g, In, In x) { return choose(x.apply(Opcode::abs) < 3, g / 6, 0); });
 }
 
 Tensor hardswish(const Tensor& input, const Out& out) {
-  return elementwise("hardswish", on_floats, {input}, out,
-                     [](const Expr& x) { return x * clamped(x + 3, 0, 6) / 6; });
+  return elementwise(
+      "hardswish", on_floats, {input}, out, [](In x) { return x * clamped(x + 3, 0, 6) / 6; },
+      [](In g, In, In x) { return choose(x <= -3, 0, choose(x < 3, g * (x / 3 + 0.5), g)); });
 }
 
 }  // namespace tilewise

@@ -13,7 +13,7 @@ constexpr Typing choosing{.exact = true, .conditions = 1};
 
 template <Opcode opcode>
 constexpr auto on_truth =
-    [](const Expr& first, const auto&... second) { return first.logic(opcode, second...); };
+    [](In first, const auto&... second) { return first.logic(opcode, second...); };
 
 double largest_finite(DType dtype) {
   if (dtype == float16) return 65504;
@@ -32,10 +32,15 @@ Tensor fill_where(std::string_view op, const Tensor& input, const Tensor& mask, 
   // As an element of the input's dtype, the value cannot promote the result.
   const Element element = encode(
       op, value.tensor() != nullptr ? value.tensor()->item() : value.scalar(), input.dtype());
-  return elementwise(op, selecting, {input, mask, decode(&element, input.dtype())}, out,
-                     [](const Expr& x, const Expr& masked, const Expr& filler) {
-                       return choose(masked, filler, x);
-                     });
+  const bool tracks = value.tensor() != nullptr && value.tensor()->requires_grad();
+  const OptionalTensor tracked =
+      tracks ? OptionalTensor(value.tensor()->to(input.dtype())) : std::nullopt;
+  return elementwise(
+      op, selecting, {input, mask, tracked ? Value(*tracked) : decode(&element, input.dtype())},
+      out, [](In x, In masked, In filler) { return choose(masked, filler, x); },
+      [](In g, In, In, In masked, In) {
+        return Slopes{choose(masked, 0, g), 0, choose(masked, g, 0)};
+      });
 }
 
 /// Zeros the elements for which `is_cut(column - row, diagonal)`.
@@ -73,27 +78,26 @@ Tensor le(const Value& input, const Value& other, const Out& out) {
 }
 
 Tensor gt(const Value& input, const Value& other, const Out& out) {
-  return elementwise("gt", comparing, {input, other}, out,
-                     [](const Expr& a, const Expr& b) { return b < a; });
+  return elementwise("gt", comparing, {input, other}, out, [](In a, In b) { return b < a; });
 }
 
 Tensor ge(const Value& input, const Value& other, const Out& out) {
   return elementwise("ge", comparing, {input, other}, out,
-                     [](const Expr& a, const Expr& b) { return b.apply(Opcode::le, a); });
+                     [](In a, In b) { return b.apply(Opcode::le, a); });
 }
 
 Tensor isnan(const Tensor& input, const Out& out) {
-  return elementwise("isnan", testing, {input}, out, [](const Expr& x) { return differs(x, x); });
+  return elementwise("isnan", testing, {input}, out, [](In x) { return differs(x, x); });
 }
 
 Tensor isinf(const Tensor& input, const Out& out) {
   return elementwise("isinf", testing_floats, {input}, out,
-                     [](const Expr& x) { return equal(x.apply(Opcode::abs), infinity); });
+                     [](In x) { return equal(x.apply(Opcode::abs), infinity); });
 }
 
 Tensor isfinite(const Tensor& input, const Out& out) {
   return elementwise("isfinite", testing_floats, {input}, out,
-                     [](const Expr& x) { return x.apply(Opcode::abs) < infinity; });
+                     [](In x) { return x.apply(Opcode::abs) < infinity; });
 }
 
 Tensor logical_and(const Value& input, const Value& other, const Out& out) {
@@ -139,7 +143,10 @@ Tensor bitwise_right_shift(const Value& input, const Value& other, const Out& ou
 }
 
 Tensor where(const Tensor& condition, const Value& input, const Value& other, const Out& out) {
-  return elementwise("where", choosing, {condition, input, other}, out, choose);
+  return elementwise("where", choosing, {condition, input, other}, out, choose,
+                     [](In g, In, In chosen, In, In) {
+                       return Slopes{0, choose(chosen, g, 0), choose(chosen, 0, g)};
+                     });
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Value& value, const Out& out) {
@@ -148,13 +155,16 @@ Tensor masked_fill(const Tensor& input, const Tensor& mask, const Value& value, 
 
 Tensor nan_to_num(const Tensor& input, double nan, std::optional<double> posinf,
                   std::optional<double> neginf, const Out& out) {
-  return elementwise("nan_to_num", on_anything, {input}, out, [&](const Expr& x) {
-    if (!x.is_float()) return x;
-    const double largest = largest_finite(input.dtype());
-    const Expr bounded = choose(equal(x, infinity), posinf.value_or(largest),
-                                choose(equal(x, -infinity), neginf.value_or(-largest), x));
-    return choose(differs(x, x), nan, bounded);
-  });
+  return elementwise(
+      "nan_to_num", on_anything, {input}, out,
+      [&](In x) {
+        if (!x.is_float()) return x;
+        const double largest = largest_finite(input.dtype());
+        const Expr bounded = choose(equal(x, infinity), posinf.value_or(largest),
+                                    choose(equal(x, -infinity), neginf.value_or(-largest), x));
+        return choose(differs(x, x), nan, bounded);
+      },
+      [](In g, In, In x) { return g * (x.apply(Opcode::abs) < infinity); });
 }
 
 Tensor tril(const Tensor& input, int64_t diagonal, const Out& out) {

@@ -14,7 +14,8 @@ constexpr std::string_view opening = "Tensor(";
 
 class Printer {
  public:
-  explicit Printer(const Tensor& tensor) : tensor_(tensor), shown_(tensor.shape().sizes()) {
+  explicit Printer(const Tensor& tensor)
+      : tensor_(tensor.detach()), shown_(tensor.shape().sizes()) {
     if (tensor.numel() > most_shown) abbreviate();
     collect(tensor, 0);
     format_cells();
@@ -126,7 +127,8 @@ std::string to_string(const Tensor& tensor) {
   if (tensor.layout().is_tiled() || tensor.padding().to_tile) {
     facts += fmt::format(", padded_shape={}", text(tensor.padded_shape()));
   }
-  facts += fmt::format(", dtype={}, layout={})", name(tensor.dtype()), text(tensor.layout()));
+  facts += fmt::format(", dtype={}, layout={}{})", name(tensor.dtype()), text(tensor.layout()),
+                       tensor.requires_grad() ? ", requires_grad=True" : "");
   if (values.size() + facts.size() + 2 <= line_width) return fmt::format("{}, {}", values, facts);
   return fmt::format("{},\n{:{}}{}", values, "", opening.size(), facts);
 }

@@ -17,6 +17,7 @@ void Tensor::read_values(void* out, DType dtype) const {
 }
 
 void Tensor::write_bytes(std::span<std::byte> out) const {
+  const NoGrad no_grad;
   const Tensor dense =
       from_bytes(out, shape(), dtype(), layout(), Access::read_write, nullptr, padding());
   dense.copy_(*this);

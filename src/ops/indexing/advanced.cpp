@@ -1,6 +1,6 @@
 // Indexing with integer and bool tensors.
 
-#include <tilewise/tilewise.hpp>
+#include <tilewise/ops.hpp>
 
 #include "ops/elementwise.hpp"
 #include "ops/indexing/indices.hpp"
@@ -126,6 +126,28 @@ struct Selection {
   std::vector<std::pair<int64_t, Tensor>> given;
 };
 
+std::vector<AnyIndex> saved(Recorder& recorder, std::vector<AnyIndex> indices) {
+  for (AnyIndex& item : indices) {
+    if (auto* const tensor = std::get_if<Tensor>(&item)) *tensor = recorder.save(*tensor);
+  }
+  return indices;
+}
+
+autodiff::Rule put_rule(std::vector<AnyIndex> indices, bool accumulates) {
+  return [indices = std::move(indices), accumulates](const Tensor& grad, Inputs& inputs) {
+    if (inputs.wanted(1)) {
+      Tensor terms = index(grad, indices);
+      if (!accumulates) {
+        const Tensor order = numbered(terms.shape());
+        const Tensor winners = index_put_(empty(grad.shape(), int64), indices, order);
+        terms = where(eq(index(winners, indices), order), terms, 0);
+      }
+      inputs.add(1, terms);
+    }
+    if (inputs.wanted(0)) inputs.add(0, accumulates ? grad : index_put_(grad.clone(), indices, 0));
+  };
+}
+
 }  // namespace
 
 Tensor index(const Tensor& input, const std::vector<AnyIndex>& indices) {
@@ -135,6 +157,12 @@ Tensor index(const Tensor& input, const std::vector<AnyIndex>& indices) {
   const primitives::Indexed source = selection.elements(positions);
   Tensor output = new_like(op, input, source.operand.view.extents());
   primitives::gather(output, source);
+  if (Recorder recorder(op, {input}); recorder) {
+    recorder.finish(
+        output, [places = saved(recorder, indices)](const Tensor& grad, Inputs& inputs) {
+          inputs.scatter(0, [&](const Tensor& total) { index_put_(total, places, grad, true); });
+        });
+  }
   return output;
 }
 
@@ -161,12 +189,14 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
     accumulate ? viewed += source : viewed.copy_(source);
     return input;
   }
+  Recorder recorder("index_put_", {input, source}, &input);
   OptionalTensor positions;
   const primitives::Indexed target = selection.elements(positions);
   const Tensor apart = apart_from(input, source.to(input.dtype()));
-  primitives::scatter(target,
-                      {apart, broadcast_source("index_put_", apart, target.operand.view.extents())},
-                      accumulate);
+  const Operand spread(apart, broadcast_source("index_put_", apart, target.operand.view.extents()));
+  input.storage()->will_write();
+  primitives::scatter(target, spread, accumulate);
+  if (recorder) recorder.finish(input, put_rule(saved(recorder, indices), accumulate));
   return input;
 }
 

@@ -1,6 +1,6 @@
 // Reads and writes along one dim.
 
-#include <tilewise/ops/indexing.hpp>
+#include <tilewise/ops.hpp>
 
 #include "ops/indexing/indices.hpp"
 #include "ops/support.hpp"
@@ -11,19 +11,34 @@ namespace {
 using primitives::Indexed;
 
 /// The slices of `dim` that `indices` lists, with its dims in the place of `dim`.
-Tensor take(std::string_view op, const Tensor& input, int dim, const Tensor& indices,
-            Layout layout) {
-  const Tensor checked = checked_indices(op, indices, input.shape()[dim], Negatives::refused);
-  Indexed source{.operand = input, .axis = input.view().axes[dim], .index = checked};
-  auto& axes = source.operand.view.axes;
+Indexed slices_of(const Tensor& input, int dim, const Tensor& indices) {
+  Indexed slices{.operand = input, .axis = input.view().axes[dim], .index = indices};
+  auto& axes = slices.operand.view.axes;
   axes.erase_at(dim);
   for (int i = 0; i < indices.ndim(); ++i)
     axes.insert_at(dim + i, Axis::plain(indices.shape()[i], 0));
-  for (int i = dim + 1; i < input.ndim(); ++i) source.index.view.axes.push_back(Axis{});
-  const Ints sizes = source.operand.view.extents();
-  Tensor output = new_tensor(op, sizes, input.dtype(), layout);
-  source.index.view = repeated_view(source.index.view, sizes);
+  for (int i = dim + 1; i < input.ndim(); ++i) slices.index.view.axes.push_back(Axis{});
+  slices.index.view = repeated_view(slices.index.view, slices.operand.view.extents());
+  return slices;
+}
+
+/// Slice `frozen`, if any, gets no gradient.
+Tensor take(std::string_view op, const Tensor& input, int dim, const Tensor& indices, Layout layout,
+            std::optional<int64_t> frozen = std::nullopt) {
+  const Tensor checked = checked_indices(op, indices, input.shape()[dim], Negatives::refused);
+  const Indexed source = slices_of(input, dim, checked);
+  Tensor output = new_tensor(op, source.operand.view.extents(), input.dtype(), layout);
   primitives::gather(output, source);
+  if (Recorder recorder(op, {input}); recorder) {
+    recorder.finish(
+        output, [=, places = recorder.save(checked)](const Tensor& grad, Inputs& inputs) {
+          inputs.scatter(0, [&](const Tensor& total) {
+            const Tensor terms =
+                frozen ? masked_fill(grad, unsqueeze(eq(places, *frozen), -1), 0) : grad;
+            primitives::scatter(slices_of(total, dim, places), terms.to(total.dtype()), true);
+          });
+        });
+  }
   return output;
 }
 
@@ -92,29 +107,45 @@ void add_in_float32(const Indexed& target, const Operand& source, int axis) {
   }
 }
 
+autodiff::Rule scatter_rule(const Tensor& positions, int64_t dim, bool accumulates) {
+  return [=](const Tensor& grad, Inputs& inputs) {
+    inputs.add_to_part(1, [&](const Tensor& total) {
+      Tensor terms = gather(grad, dim, positions);
+      if (!accumulates) {
+        const Tensor order = numbered(positions.shape());
+        const Tensor winners = scatter_(empty(grad.shape(), int64), dim, positions, order);
+        terms = where(eq(gather(winners, dim, positions), order), terms, 0);
+      }
+      total.with_view(covered("scatter", "src", total, positions, -1)) += terms;
+    });
+    if (inputs.wanted(0)) inputs.add(0, accumulates ? grad : scatter(grad, dim, positions, 0));
+  };
+}
+
 Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const Tensor& index,
                     const Value& src, bool accumulate) {
   require_writable(op, input);
-  resolve_dim(op, input.shape(), dim);
+  const int axis = resolve_dim(op, input.shape(), dim);
   if (index.numel() == 0) return input;
+  Recorder recorder(op, {input, src}, &input);
   Tensor positions = apart_from(input, index);
   const Indexed target = along(op, input, dim, positions);
-  if (src.tensor() == nullptr) {
-    const Constant value(op, src.scalar(), input.dtype());
-    primitives::scatter(target, value.like(positions.view()), accumulate);
-    return input;
-  }
-  if (src.tensor()->dtype() != input.dtype()) {
+  if (src.tensor() != nullptr && src.tensor()->dtype() != input.dtype()) {
     fail<TypeError>(op, "src must be {} like the input, not {}", name(input.dtype()),
                     name(src.tensor()->dtype()));
   }
-  const Tensor values = apart_from(input, *src.tensor());
-  const Operand source(values, covered(op, "src", values, index, -1));
+  const Constant number(op, src.scalar(), input.dtype());
+  const Tensor values = src.tensor() != nullptr ? apart_from(input, *src.tensor()) : input;
+  const Operand source = src.tensor() != nullptr
+                             ? Operand(values, covered(op, "src", values, index, -1))
+                             : number.like(positions.view());
+  input.storage()->will_write();
   if (accumulate && itemsize(input.dtype()) == 2 && is_floating_point(input.dtype())) {
-    add_in_float32(target, source, resolve_dim(op, input.shape(), dim));
+    add_in_float32(target, source, axis);
   } else {
     primitives::scatter(target, source, accumulate);
   }
+  if (recorder) recorder.finish(input, scatter_rule(recorder.save(positions), dim, accumulate));
   return input;
 }
 
@@ -130,8 +161,8 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx) {
   if (weight.ndim() != 2)
     fail("embedding", "the weight must be a matrix, not of shape {}", text(weight.shape()));
-  if (padding_idx) resolve_index("embedding", weight.shape(), 0, *padding_idx);
-  return take("embedding", weight, 0, input, input.layout());
+  if (padding_idx) padding_idx = resolve_index("embedding", weight.shape(), 0, *padding_idx);
+  return take("embedding", weight, 0, input, input.layout(), padding_idx);
 }
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
@@ -139,6 +170,14 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
   const Indexed source = along("gather", input, dim, positions);
   Tensor output = new_like("gather", input, index.shape().sizes());
   primitives::gather(at_least_1d(output), source);
+  if (Recorder recorder("gather", {input}); recorder) {
+    recorder.finish(output,
+                    [dim, places = recorder.save(positions)](const Tensor& grad, Inputs& inputs) {
+                      inputs.scatter(0, [&](const Tensor& total) {
+                        scatter_add_(total, dim, places, grad.to(total.dtype()));
+                      });
+                    });
+  }
   return output;
 }
 

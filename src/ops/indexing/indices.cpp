@@ -1,5 +1,7 @@
 #include "ops/indexing/indices.hpp"
 
+#include <tilewise/ops/creation.hpp>
+#include <tilewise/ops/movement.hpp>
 #include <tilewise/ops/reductions.hpp>
 
 #include "ops/support.hpp"
@@ -25,5 +27,7 @@ Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
   const Tensor wide = distinct.to({int64, Layout::row_major()});
   return wide.with_view(repeated_view(wide.view(), indices.shape().sizes()));
 }
+
+Tensor numbered(const Shape& shape) { return reshape(arange(shape.volume()), shape.sizes()); }
 
 }  // namespace tilewise

@@ -10,6 +10,9 @@ enum class Negatives : std::uint8_t { refused, from_the_end };
 Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
                        Negatives negatives);
 
+/// 0, 1, 2 and so on in `shape`. Written and read back, they tell which of several writes has won.
+Tensor numbered(const Shape& shape);
+
 /// `nonzero`, but row-major whatever the input is.
 Tensor nonzero_rows(const Tensor& input);
 

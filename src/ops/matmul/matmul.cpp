@@ -1,15 +1,106 @@
-#include <tilewise/ops/matmul.hpp>
-#include <tilewise/ops/views.hpp>
+#include <tilewise/ops.hpp>
 
+#include "fusion/fusion.hpp"
 #include "ops/elementwise.hpp"
 
 namespace tilewise {
 namespace {
 
-using primitives::Epilogue;
+/// What `linear` adds to a product.
+struct Extras {
+  OptionalTensor bias;
+  Program activation;
+};
+
+Ints leading_sizes(const Tensor& tensor) {
+  return {tensor.shape().begin(), tensor.shape().end() - std::min(tensor.ndim(), 2)};
+}
+
+/// A vector becomes one row or, with `as_column`, one column.
+Operand matrices_of(const Tensor& tensor, Ints batch, bool as_column) {
+  Operand operand(tensor);
+  auto& axes = operand.view.axes;
+  if (tensor.ndim() == 1) axes.insert_at(as_column ? 1 : 0, Axis{});
+  for (const int back : {2, 1}) batch.push_back(axes[axes.size() - back].extent);
+  operand.view = repeated_view(operand.view, batch);
+  return operand;
+}
+
+Tensor product(std::string_view op, const Tensor& input, const Tensor& other, Layout layout,
+               const Extras& extras = {}) {
+  const Ints batch =
+      broadcast_sizes(op, leading_sizes(input), leading_sizes(other), "batch shapes");
+  Ints sizes = batch;
+  if (input.ndim() > 1) sizes.push_back(input.shape()[-2]);
+  if (other.ndim() > 1) sizes.push_back(other.shape()[-1]);
+  Tensor output = new_tensor(op, sizes, input.dtype(), layout);
+  const auto multiply = [=](const Tensor& result, const primitives::Continuation& then) {
+    const auto with_both_dims = [&](Operand operand) {
+      if (input.ndim() == 1) operand.view.axes.insert_at(batch.size(), Axis{});
+      if (other.ndim() == 1) operand.view.axes.push_back(Axis{});
+      return operand;
+    };
+    const Operand dst = with_both_dims(result);
+    std::vector<Operand> terms;
+    for (const Operand& term : then.inputs) terms.push_back(with_both_dims(term));
+    std::optional<Operand> bias;
+    if (extras.bias)
+      bias.emplace(*extras.bias, repeated_view(extras.bias->view(), {dst.view.axes.back().extent}));
+    primitives::matmul(dst, matrices_of(input, batch, false), matrices_of(other, batch, true),
+                       {bias ? &*bias : nullptr, extras.activation, {then.program, terms}});
+  };
+  fusion::produce(output, {input, other, or_none(extras.bias)}, fusion::Cost::high, multiply);
+  return output;
+}
+
+/// What the gradient of an operand has to be like.
+struct Form {
+  explicit Form(const Tensor& operand)
+      : sizes(operand.shape().sizes()),
+        layout(operand.layout()),
+        is_transposed(operand.ndim() > 1 &&
+                      lowest_stride(operand.view().axes[operand.ndim() - 2]) == 1 &&
+                      !layout.is_transposed()) {}
+
+  /// `a` times `b`, in the operand's order in memory, so that no copy follows.
+  Tensor of_product(const Tensor& a, const Tensor& b) const {
+    const auto turned = [](const Tensor& x) { return transpose(x, -2, -1); };
+    return is_transposed ? turned(product("backward", turned(b), turned(a), layout))
+                         : product("backward", a, b, layout);
+  }
+
+  Ints sizes;
+  Layout layout;
+  bool is_transposed;
+};
+
+Tensor rows_of(const Tensor& batch) { return flatten(batch, 0, -2); }
+
+/// Each operand is saved only for the other's gradient.
+autodiff::Rule product_rule(Recorder& recorder, const Tensor& input, const Tensor& other) {
+  return [left = Form(input), right = Form(other),
+          a = recorder.save(recorder.wants(1) ? OptionalTensor(input) : std::nullopt),
+          b = recorder.save(recorder.wants(0) ? OptionalTensor(other) : std::nullopt)](
+             const Tensor& grad, Inputs& inputs) {
+    const bool is_row = left.sizes.size() == 1;
+    const bool is_column = right.sizes.size() == 1;
+    Tensor g = is_column ? unsqueeze(grad, -1) : grad;
+    if (is_row) g = unsqueeze(g, -2);
+    if (inputs.wanted(0)) {
+      inputs.add(0, left.of_product(g, is_column ? unsqueeze(*b, 0) : transpose(*b, -2, -1)));
+    }
+    if (inputs.wanted(1)) {
+      Tensor x = is_row ? unsqueeze(*a, 0) : *a;
+      if (right.sizes.size() <= 2) std::tie(x, g) = std::pair(rows_of(x), rows_of(g));
+      const Tensor terms = right.of_product(transpose(x, -2, -1), g);
+      inputs.add(1, is_column ? squeeze(terms, -1) : terms);
+    }
+    inputs.add(2, grad);
+  };
+}
 
 Tensor multiply(std::string_view op, const Tensor& input, const Tensor& other,
-                const Epilogue& epilogue = {}) {
+                const Extras& extras = {}) {
   if (input.dtype() != other.dtype() || input.dtype() == bool_) {
     fail<TypeError>(op, "the operands must have one dtype, other than bool, not {} and {}",
                     name(input.dtype()), name(other.dtype()));
@@ -20,31 +111,9 @@ Tensor multiply(std::string_view op, const Tensor& input, const Tensor& other,
          "shapes {} and {} cannot be multiplied: the first's last dim must be the second's rows",
          text(input.shape()), text(other.shape()));
   }
-  Operand a(input);
-  Operand b(other);
-  if (input.ndim() == 1) a.view.axes.insert_at(0, Axis{});
-  if (other.ndim() == 1) b.view.axes.push_back(Axis{});
-  const auto leading = [](const Operand& operand) {
-    Ints sizes = operand.view.extents();
-    sizes.resize(sizes.size() - 2);
-    return sizes;
-  };
-  const Ints batch = broadcast_sizes(op, leading(a), leading(b), "batch shapes");
-  for (Operand* operand : {&a, &b}) {
-    Ints sizes = batch;
-    for (const int back : {2, 1})
-      sizes.push_back(operand->view.axes[operand->view.rank() - back].extent);
-    operand->view = repeated_view(operand->view, sizes);
-  }
-
-  Ints sizes = batch;
-  if (input.ndim() > 1) sizes.push_back(input.shape()[-2]);
-  if (other.ndim() > 1) sizes.push_back(other.shape()[-1]);
-  Tensor output = new_like(op, input, sizes);
-  Operand dst(output);
-  if (input.ndim() == 1) dst.view.axes.insert_at(batch.size(), Axis{});
-  if (other.ndim() == 1) dst.view.axes.push_back(Axis{});
-  primitives::matmul(dst, a, b, epilogue);
+  Recorder recorder(op, {input, other, or_none(extras.bias)});
+  Tensor output = product(op, input, other, input.layout(), extras);
+  if (recorder) recorder.finish(output, product_rule(recorder, input, other));
   return output;
 }
 
@@ -55,14 +124,22 @@ void require_rank(std::string_view op, int rank, const Tensor& a, const Tensor& 
   }
 }
 
-Opcode activation_named(std::string_view name) {
-  using enum Opcode;
-  constexpr std::pair<std::string_view, Opcode> known[]{{"relu", relu},           {"gelu", gelu},
-                                                        {"gelu_tanh", gelu_tanh}, {"silu", silu},
-                                                        {"sigmoid", sigmoid},     {"tanh", tanh}};
-  for (const auto& [known_name, opcode] : known) {
-    if (name == known_name) return opcode;
-  }
+struct Activation {
+  std::string_view name;
+  Opcode opcode;
+  Tensor (*op)(const Tensor&, const Out&);
+};
+
+const Activation& activation_named(std::string_view name) {
+  static constexpr Activation known[]{
+      {"relu", Opcode::relu, relu},
+      {"gelu", Opcode::gelu, [](const Tensor& x, const Out&) { return gelu(x); }},
+      {"gelu_tanh", Opcode::gelu_tanh, [](const Tensor& x, const Out&) { return gelu(x, "tanh"); }},
+      {"silu", Opcode::silu, silu},
+      {"sigmoid", Opcode::sigmoid, sigmoid},
+      {"tanh", Opcode::tanh, tanh}};
+  const Activation* const found = std::ranges::find(known, name, &Activation::name);
+  if (found != std::end(known)) return *found;
   fail("linear",
        "activation must be 'relu', 'gelu', 'gelu_tanh', 'silu', 'sigmoid' or 'tanh', not '{}'",
        name);
@@ -94,28 +171,30 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
     fail("linear", "the shapes must be (*, in) and (out, in) or (in), not {} and {}",
          text(input.shape()), text(weight.shape()));
   }
-  Epilogue epilogue;
+  Extras extras;
   if (activation) {
     require_float("linear", input.dtype());
-    epilogue.activation =
-        program_of("linear", input.dtype(), compute_type(input.dtype()),
-                   [&](const Expr& x) { return x.apply(activation_named(*activation)); });
+    const Activation& chosen = activation_named(*activation);
+    // The gradient needs what goes into the activation.
+    if (is_recorded({input, weight, or_none(bias)})) {
+      return chosen.op(linear(input, weight, bias), std::nullopt);
+    }
+    extras.activation = program_of("linear", input.dtype(), compute_type(input.dtype()),
+                                   [&](In x) { return x.apply(chosen.opcode); });
   }
-  std::optional<Operand> offsets;
   if (bias) {
     const int64_t columns = weight.ndim() == 2 ? weight.shape()[0] : 1;
     if (bias->dtype() != input.dtype()) {
       fail<TypeError>("linear", "the bias must be {} like the input, not {}", name(input.dtype()),
                       name(bias->dtype()));
     }
-    const Tensor vector = squeeze(*bias);
-    if (!broadcasts_to(vector.shape().sizes(), {columns}) ||
-        (vector.ndim() == 1 && bias->shape()[-1] == 1)) {
+    extras.bias = bias->shape() == Shape{columns} && weight.ndim() == 2 ? *bias : squeeze(*bias);
+    if (!broadcasts_to(extras.bias->shape().sizes(), {columns}) ||
+        (extras.bias->numel() != 1 && bias->shape()[-1] == 1)) {
       fail("linear", "the bias must have shape [{}] or [], not {}", columns, text(bias->shape()));
     }
-    epilogue.bias = &offsets.emplace(*bias, repeated_view(vector.view(), {columns}));
   }
-  return multiply("linear", input, t(weight), epilogue);
+  return multiply("linear", input, t(weight), extras);
 }
 
 }  // namespace tilewise

@@ -23,15 +23,23 @@ const Op fill_op(
 
 Tensor copy_(const Tensor& input, const Tensor& src) {
   require_writable("copy_", input);
-  if (!is_same_elements(input, {src, broadcast_source("copy_", src, input.shape().sizes())}))
+  const View source = broadcast_source("copy_", src, input.shape().sizes());
+  Recorder recorder("copy_", {src}, &input);
+  if (!is_same_elements(input, {src, source})) {
+    input.storage()->will_write();
     copy_op(input, src);
+  }
+  if (recorder) recorder.finish(input, pass_gradient());
   return input;
 }
 
 Tensor fill_(const Tensor& input, const Scalar& value) {
   require_writable("fill_", input);
   encode("fill_", value, input.dtype());
+  Recorder recorder("fill_", {}, &input);
+  input.storage()->will_write();
   fill_op(input, value);
+  if (recorder) recorder.finish(input, [](const Tensor&, Inputs&) {});
   return input;
 }
 

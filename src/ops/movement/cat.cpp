@@ -38,6 +38,26 @@ const Op cat_op(
       return output;
     });
 
+Tensor joined(const Tensors& tensors, int dim) {
+  const std::vector<Value> values(tensors.begin(), tensors.end());
+  Recorder recorder("cat", values);
+  Tensor output = cat_op(tensors, dim);
+  if (!recorder) return output;
+  // A placeholder takes no part, and is marked by -1.
+  Ints lengths;
+  for (const Tensor& tensor : tensors)
+    lengths.push_back(is_placeholder(tensor) ? -1 : tensor.shape()[dim]);
+  recorder.finish(output, [lengths, dim](const Tensor& grad, Inputs& inputs) {
+    int64_t start = 0;
+    for (std::size_t i = 0; i < lengths.size(); ++i) {
+      if (lengths[i] < 0) continue;
+      inputs.add(i, narrow(grad, dim, start, lengths[i]));
+      start += lengths[i];
+    }
+  });
+  return output;
+}
+
 }  // namespace
 
 Tensor cat(const Tensors& tensors, int64_t dim) {
@@ -54,7 +74,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
            dim, i, text(other), text(shape));
     }
   }
-  return cat_op(tensors, axis);
+  return joined(tensors, axis);
 }
 
 Tensor stack(const Tensors& tensors, int64_t dim) {
@@ -70,7 +90,7 @@ Tensor stack(const Tensors& tensors, int64_t dim) {
     }
     layers.push_back(unsqueeze(tensor, axis));
   }
-  return cat_op(layers, axis);
+  return joined(layers, axis);
 }
 
 }  // namespace tilewise

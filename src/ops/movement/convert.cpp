@@ -14,6 +14,10 @@ const Op convert_op(
       return output;
     });
 
+Tensor converted(const Tensor& input, DType dtype, Layout layout, const Padding& padding) {
+  return derived("to", input, convert_op(input, dtype, layout, padding), pass_gradient);
+}
+
 /// The sizes of the last two dims once they are rounded up to 32x32 tiles, after the others.
 PaddedShape in_tiles(const Shape& shape) { return Layout::tile().pad(shape); }
 
@@ -30,15 +34,15 @@ Tensor Tensor::to(const Options& options, const std::optional<Scalar>& pad_value
     return encode("to", *pad_value, dtype()) == encode("to", padding().value, dtype());
   };
   if (new_dtype == dtype() && new_layout == layout() && same_padding()) return *this;
-  return convert_op(*this, new_dtype, new_layout, new_padding);
+  return converted(*this, new_dtype, new_layout, new_padding);
 }
 
 Tensor contiguous(const Tensor& input) {
-  return input.is_contiguous() ? input : convert_op(input, input.dtype(), input.layout(), {});
+  return input.is_contiguous() ? input : converted(input, input.dtype(), input.layout(), {});
 }
 
 Tensor clone(const Tensor& input) {
-  return convert_op(input, input.dtype(), input.layout(), input.padding());
+  return converted(input, input.dtype(), input.layout(), input.padding());
 }
 
 Tensor Tensor::contiguous() const { return tilewise::contiguous(*this); }
@@ -51,7 +55,7 @@ Tensor pad_to_tile(const Tensor& input, const Scalar& value) {
     fail("pad_to_tile", "a tensor in {} is padded to its own tiles, not to 32x32; use to(TILE)",
          text(layout));
   }
-  return convert_op(input, input.dtype(), layout, {.value = value, .to_tile = !layout.is_tiled()});
+  return converted(input, input.dtype(), layout, {.value = value, .to_tile = !layout.is_tiled()});
 }
 
 Tensor unpad_from_tile(const Tensor& input, const Shape& shape) {

@@ -1,3 +1,4 @@
+#include <tilewise/operators.hpp>
 #include <tilewise/ops/movement.hpp>
 
 #include "ops/support.hpp"
@@ -44,23 +45,36 @@ Band band(std::string_view mode, int side, int64_t extent, int64_t before, int64
   return {band.to, band.count, index - side * extent, 1};
 }
 
-/// Adds a transfer for each combination of bands in the dims from `dim` on.
-void add_bands(TransferBatch& batch, const Operand& dst, const Operand& src, int dim,
-               const Placement& placement, std::string_view mode) {
-  if (dim == dst.view.rank()) {
-    batch.add(dst, src);
+/// Calls `visit(to, from)` for each combination of bands in the dims from `dim` on.
+template <class Visit>
+void for_each_band(const View& dst, const View& src, int dim, const Placement& placement,
+                   std::string_view mode, const Visit& visit) {
+  if (dim == dst.rank()) {
+    visit(dst, src);
     return;
   }
   for (const int side : {-1, 0, 1}) {
     const auto [to, count, from, step] =
-        band(mode, side, src.view.axes[dim].extent, placement.before[dim], placement.sizes[dim]);
+        band(mode, side, src.axes[dim].extent, placement.before[dim], placement.sizes[dim]);
     if (count == 0 || (side != 0 && mode == "constant")) continue;
-    Operand dst_band = dst;
-    Operand src_band = src;
-    dst_band.view.slice(dim, to, count);
-    src_band.view.slice(dim, from, count, step);
-    add_bands(batch, dst_band, src_band, dim + 1, placement, mode);
+    View dst_band = dst;
+    View src_band = src;
+    dst_band.slice(dim, to, count);
+    src_band.slice(dim, from, count, step);
+    for_each_band(dst_band, src_band, dim + 1, placement, mode, visit);
   }
+}
+
+autodiff::Rule pad_rule(const Placement& placement, std::string_view mode) {
+  return [placement, mode = std::string(mode)](const Tensor& grad, Inputs& inputs) {
+    inputs.add_to_part(0, [&](const Tensor& total) {
+      for_each_band(grad.view(), total.view(), 0, placement, mode,
+                    [&](const View& to, const View& from) {
+                      const Tensor part = total.with_view(without_repeats(from));
+                      part += autodiff::summed_to(grad.with_view(to), part.shape().sizes());
+                    });
+    });
+  };
 }
 
 const Op pad_op(
@@ -71,7 +85,9 @@ const Op pad_op(
       Tensor output = new_like("pad", input, placement.sizes);
       if (output.numel() == 0) return output;
       TransferBatch batch;
-      add_bands(batch, output, input, 0, placement, mode);
+      for_each_band(
+          output.view(), input.view(), 0, placement, mode,
+          [&](const View& to, const View& from) { batch.add({output, to}, {input, from}); });
       if (mode == "constant") {
         Ints start;
         Ints extents;
@@ -125,7 +141,8 @@ Tensor pad(const Tensor& input, const Ints& pad, std::string_view mode,
     for (int64_t& amount : grow) amount = std::max<int64_t>(amount, 0);
     return tilewise::pad(tilewise::pad(input, crop), grow, mode);
   }
-  return pad_op(input, pad, mode, value.value_or(0));
+  return derived("pad", input, pad_op(input, pad, mode, value.value_or(0)),
+                 [&] { return pad_rule(place(input.shape(), pad), mode); });
 }
 
 }  // namespace tilewise

@@ -76,7 +76,10 @@ const Op roll_flat_op(
 }  // namespace
 
 Tensor flip(const Tensor& input, const Ints& dims) {
-  return flip_op(input, resolve_dims("flip", input.shape(), dims));
+  const Ints flipped = resolve_dims("flip", input.shape(), dims);
+  return derived("flip", input, flip_op(input, flipped), [&] {
+    return [flipped](const Tensor& grad, Inputs& inputs) { inputs.add(0, flip_op(grad, flipped)); };
+  });
 }
 
 Tensor roll(const Tensor& input, const Ints& shifts, const Dims& dims) {
@@ -85,14 +88,22 @@ Tensor roll(const Tensor& input, const Ints& shifts, const Dims& dims) {
     fail("roll", "shifts {} must have one entry for each of dims {}, or one if there are none",
          text(shifts), text(dims.value_or(Ints{})));
   }
-  if (flattened) return roll_flat_op(input, wrap(shifts[0], input.numel()));
+  if (flattened) {
+    const int64_t shift = wrap(shifts[0], input.numel());
+    return derived("roll", input, roll_flat_op(input, shift), [&] {
+      return [shift](const Tensor& grad, Inputs& inputs) { inputs.add(0, roll(grad, {-shift})); };
+    });
+  }
   Ints total(input.ndim(), 0);
   for (std::size_t i = 0; i < shifts.size(); ++i) {
     const int dim = resolve_existing_dim("roll", input.shape(), (*dims)[i]);
     const int64_t extent = input.shape()[dim];
     total[dim] = wrap(total[dim] - extent + wrap(shifts[i], extent), extent);
   }
-  return roll_op(input, total);
+  return derived("roll", input, roll_op(input, total), [&] {
+    for (int dim = 0; dim < input.ndim(); ++dim) total[dim] = wrap(-total[dim], input.shape()[dim]);
+    return [total](const Tensor& grad, Inputs& inputs) { inputs.add(0, roll_op(grad, total)); };
+  });
 }
 
 }  // namespace tilewise

@@ -1,5 +1,6 @@
 #include <tilewise/ops/indexing.hpp>
 #include <tilewise/ops/movement.hpp>
+#include <tilewise/ops/reductions.hpp>
 
 #include "layout/pieces.hpp"
 #include "ops/support.hpp"
@@ -63,19 +64,37 @@ const Op interleave_op(
       return repeat_as("repeat_interleave", input, repeats, Repeated::each_index);
     });
 
-const Op interleave_each_op(
-    "repeat_interleave_each", +[](const Tensor& input, const Tensor& repeats, int64_t dim) {
-      const std::vector<int64_t> counts = repeats.to_vector<int64_t>();
-      int64_t total = 0;
-      for (const int64_t count : counts) {
-        if (count < 0) fail("repeat_interleave", "the count {} is negative", count);
-        total = checked_add("repeat_interleave", total, count);
+/// Adds up the copies, a dim at a time.
+autodiff::Rule repeat_rule(const Tensor& input, const Ints& repeats, Repeated repeated) {
+  return [=, shape = input.shape()](const Tensor& grad, Inputs& inputs) {
+    if (grad.numel() == 0) return;
+    Tensor total = grad.to(Layout::row_major());
+    int64_t inner = 1;
+    for (int dim = grad.ndim() - 1; dim >= 0; --dim) {
+      const int64_t extent = grad.shape()[dim] / repeats[dim];
+      const int64_t copied = repeated == Repeated::whole ? inner * extent : inner;
+      if (repeats[dim] > 1) {
+        total =
+            sum(reshape(total, {-1, repeats[dim], copied}), 1, false, compute_type(grad.dtype()));
       }
-      const Tensor indices = new_tensor("repeat_interleave", {total}, int64, Layout::row_major());
-      auto* next = static_cast<int64_t*>(indices.data());
-      for (int64_t i = 0; i < std::ssize(counts); ++i) next = std::fill_n(next, counts[i], i);
-      return index_select(input, dim, indices);
-    });
+      inner *= extent;
+    }
+    inputs.add(0, reshape(total, shape.sizes()));
+  };
+}
+
+Tensor interleave_each(const Tensor& input, const Tensor& repeats, int64_t dim) {
+  const std::vector<int64_t> counts = repeats.to_vector<int64_t>();
+  int64_t total = 0;
+  for (const int64_t count : counts) {
+    if (count < 0) fail("repeat_interleave", "the count {} is negative", count);
+    total = checked_add("repeat_interleave", total, count);
+  }
+  const Tensor indices = new_tensor("repeat_interleave", {total}, int64, Layout::row_major());
+  auto* next = static_cast<int64_t*>(indices.data());
+  for (int64_t i = 0; i < std::ssize(counts); ++i) next = std::fill_n(next, counts[i], i);
+  return index_select(input, dim, indices);
+}
 
 }  // namespace
 
@@ -87,14 +106,19 @@ Tensor repeat(const Tensor& input, const Ints& repeats) {
   if (std::ranges::any_of(repeats, [](int64_t count) { return count < 0; })) {
     fail("repeat", "counts {} include a negative one", text(repeats));
   }
-  return repeat_op(input, repeats);
+  return derived("repeat", input, repeat_op(input, repeats),
+                 [&] { return repeat_rule(input, repeats, Repeated::whole); });
 }
 
 Tensor repeat_interleave(const Tensor& input, int64_t repeats, std::optional<int64_t> dim) {
   if (repeats < 0) fail("repeat_interleave", "the count {} is negative", repeats);
-  if (!dim) return interleave_op(flatten(input), repeats, 0);
-  return interleave_op(input, repeats,
-                       resolve_existing_dim("repeat_interleave", input.shape(), *dim));
+  if (!dim) return repeat_interleave(flatten(input), repeats, 0);
+  const int axis = resolve_existing_dim("repeat_interleave", input.shape(), *dim);
+  return derived("repeat_interleave", input, interleave_op(input, repeats, axis), [&] {
+    Ints counts(input.ndim(), 1);
+    counts[axis] = repeats;
+    return repeat_rule(input, counts, Repeated::each_index);
+  });
 }
 
 Tensor repeat_interleave(const Tensor& input, const Tensor& repeats, std::optional<int64_t> dim) {
@@ -111,7 +135,7 @@ Tensor repeat_interleave(const Tensor& input, const Tensor& repeats, std::option
     fail(op, "counts of shape {} must have one entry, or one for each index of dim {} of shape {}",
          text(repeats.shape()), *dim, text(input.shape()));
   }
-  return interleave_each_op(input, repeats, axis);
+  return interleave_each(input, repeats, axis);
 }
 
 }  // namespace tilewise

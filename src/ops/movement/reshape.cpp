@@ -1,6 +1,7 @@
 #include <tilewise/ops/movement.hpp>
 
 #include "ops/slabs.hpp"
+#include "ops/views/gradients.hpp"
 
 namespace tilewise {
 namespace {
@@ -21,6 +22,10 @@ const Op reshape_op(
       return output;
     });
 
+Tensor reshaped(const Tensor& input, const Ints& sizes) {
+  return derived("reshape", input, reshape_op(input, sizes), [&] { return reshaped_back(input); });
+}
+
 /// The input's sizes with `count` dims from `first` replaced by `sizes`.
 Ints replace_dims(const Tensor& input, int first, int count, const Ints& sizes) {
   Ints shape(input.shape().begin(), input.shape().begin() + first);
@@ -32,7 +37,7 @@ Ints replace_dims(const Tensor& input, int first, int count, const Ints& sizes) 
 }  // namespace
 
 Tensor reshape(const Tensor& input, const Ints& shape) {
-  return reshape_op(input, resolve_sizes("reshape", shape, input.numel()));
+  return reshaped(input, resolve_sizes("reshape", shape, input.numel()));
 }
 
 Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
@@ -44,7 +49,7 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
   }
   int64_t merged = 1;
   for (int dim = first; dim <= last && dim < input.ndim(); ++dim) merged *= input.shape()[dim];
-  return reshape_op(input, replace_dims(input, first, last - first + 1, {merged}));
+  return reshaped(input, replace_dims(input, first, last - first + 1, {merged}));
 }
 
 Tensor unflatten(const Tensor& input, int64_t dim, const Ints& sizes) {
@@ -53,7 +58,7 @@ Tensor unflatten(const Tensor& input, int64_t dim, const Ints& sizes) {
   const Ints shape =
       replace_dims(input, axis, 1, resolve_sizes("unflatten", sizes, input.shape()[axis]));
   checked_volume("unflatten", shape);
-  return reshape_op(input, shape);
+  return reshaped(input, shape);
 }
 
 }  // namespace tilewise

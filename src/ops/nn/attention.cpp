@@ -1,5 +1,7 @@
-#include <tilewise/tilewise.hpp>
+#include <tilewise/ops.hpp>
 
+#include "ops/creation/series.hpp"
+#include "ops/nn/attention_blocks.hpp"
 #include "ops/support.hpp"
 
 #include <cmath>
@@ -8,41 +10,9 @@ namespace tilewise {
 namespace {
 
 constexpr std::string_view op = "scaled_dot_product_attention";
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// All tensors have the same leading dims. It takes a few queries at a time, so that the scores
-/// stay linear in the length.
-const Op attention_op(
-    "attention",
-    +[](const Tensor& output, const Tensor& query, const Tensor& key, const Tensor& value,
-        const OptionalTensor& mask, bool causal, double scale, double dropout) {
-      constexpr int64_t block = 32;
-      const Options wide(compute_type(query.dtype()), Layout::row_major());
-      const auto product = [&](const Tensor& a, const Tensor& b) {
-        Ints sizes = a.shape().sizes();
-        sizes.back() = b.shape()[-1];
-        Tensor result = empty(sizes, wide);
-        primitives::matmul(result, a, b, {});
-        return result;
-      };
-      for (int64_t first = 0; first < query.shape()[-2]; first += block) {
-        const auto some = [&](const Tensor& rows) {
-          return rows[{ellipsis, Slice{first, first + block}, Slice{}}];
-        };
-        Tensor scores = product(some(query), transpose(key, -2, -1)) * scale;
-        if (mask)
-          scores =
-              mask->dtype() == bool_ ? where(some(*mask), scores, -infinity) : scores + some(*mask);
-        if (causal) {
-          const Tensor future =
-              triu(ones({scores.shape()[-2], scores.shape()[-1]}, bool_), first + 1);
-          masked_fill(scores, future, -infinity, scores);
-        }
-        Tensor weights = masked_fill(softmax(scores, -1), eq(amax(scores, -1, true), -infinity), 0);
-        if (dropout > 0) weights = where(rand_like(weights) < dropout, 0, weights / (1 - dropout));
-        some(output).copy_(product(weights.to(wide), value));
-      }
-    });
+const Op attention_op("attention", attend_in_blocks);
+const Op attention_backward_op("attention_backward", attend_backward_in_blocks);
 
 Ints leading_sizes(const Tensor& tensor) {
   return {tensor.shape().begin(), tensor.shape().end() - 2};
@@ -67,6 +37,82 @@ int64_t group_size(const Tensor& query, const Tensor& key, const Tensor& value) 
   return query.shape()[-3] / key.shape()[-3];
 }
 
+/// A new (*, heads, rows, width). If `like` has the heads side by side in each row, as a split of
+/// one matrix does, so has this, and joining them again is a view.
+Tensor new_heads(const Tensor& like, int64_t width) {
+  const int64_t rows = like.shape()[-2];
+  Ints sizes = leading_sizes(like);
+  if (like.ndim() > 2 && like.numel() > 0) {
+    const Axis& heads = like.view().axes[like.ndim() - 3];
+    const Axis& down = like.view().axes[like.ndim() - 2];
+    if (heads.extent > 1 && lowest_stride(heads) != 0 &&
+        lowest_stride(like.view().axes.back()) == 1 &&
+        (heads.stride() < down.stride() || (like.layout().is_tiled() && !like.is_contiguous()))) {
+      sizes.pop_back();
+      const Tensor joined = new_like(op, like, with_matrix(sizes, rows, heads.extent * width));
+      sizes.push_back(rows);
+      if (auto view = reshape_view(joined.view(), with_matrix(sizes, heads.extent, width), true)) {
+        std::swap(view->axes[like.ndim() - 3], view->axes[like.ndim() - 2]);
+        return joined.with_view(*view);
+      }
+    }
+  }
+  return new_like(op, like, with_matrix(leading_sizes(like), rows, width));
+}
+
+/// All tensors but the mask have the same leading dims.
+Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
+              const OptionalTensor& mask, bool causal, double scale,
+              const primitives::Series& dropout) {
+  Recorder recorder(op, {query, key, value, or_none(mask)});
+  const Ints batch = leading_sizes(query);
+  const int64_t queries = query.shape()[-2];
+  const DType wide = compute_type(query.dtype());
+  const auto spread = [&](const OptionalTensor& tensor) -> OptionalTensor {
+    if (!tensor) return std::nullopt;
+    return tensor->with_view(
+        repeated_view(tensor->view(), with_matrix(batch, queries, key.shape()[-2])));
+  };
+  const fused::Attention call{
+      new_heads(query, value.shape()[-1]),
+      recorder ? OptionalTensor(empty(with_matrix(batch, queries, 2), wide)) : std::nullopt,
+      query,
+      key,
+      value,
+      spread(mask),
+      causal,
+      scale,
+      dropout};
+  const bool is_empty = call.output.numel() == 0 || key.shape()[-2] == 0;
+  if (is_empty) call.output.fill_(0);
+  if (!is_empty) attention_op(call);
+  if (!recorder) return call.output;
+  fused::Attention saved{recorder.save(call.output),
+                         recorder.save(call.stats),
+                         recorder.save(query),
+                         recorder.save(key),
+                         recorder.save(value),
+                         spread(recorder.save(mask)),
+                         causal,
+                         scale,
+                         dropout};
+  recorder.finish(
+      call.output, [=, saved = std::move(saved), mask_shape = mask ? mask->shape() : Shape()](
+                       const Tensor& grad, Inputs& inputs) {
+        if (is_empty) return;
+        const auto like = [](const Tensor& input) { return new_heads(input, input.shape()[-1]); };
+        const fused::AttentionGradients grads{
+            grad, like(saved.query), like(saved.key), like(saved.value),
+            inputs.wanted(3) ? OptionalTensor(zeros(mask_shape, wide)) : std::nullopt};
+        attention_backward_op(saved, grads);
+        inputs.add(0, grads.query);
+        inputs.add(1, grads.key);
+        inputs.add(2, grads.value);
+        inputs.add(3, grads.mask);
+      });
+  return call.output;
+}
+
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -82,8 +128,6 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     fail(op, "the shapes must be (*, L, E), (*, S, E) and (*, S, Ev), not {}, {} and {}",
          text(query.shape()), text(key.shape()), text(value.shape()));
   }
-  if (!(dropout_p >= 0 && dropout_p <= 1))
-    fail(op, "dropout_p must be from 0 to 1, not {}", dropout_p);
   const int64_t group = enable_gqa ? group_size(query, key, value) : 1;
 
   Ints batch = leading_sizes(query);
@@ -102,27 +146,29 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     fail(op, "attn_mask of shape {} does not broadcast to the scores {}", text(attn_mask->shape()),
          text(score_sizes));
   }
-  Tensor output = new_like(op, query, with_matrix(batch, queries, value.shape()[-1]));
-  if (output.numel() == 0 || key.shape()[-2] == 0) return output.fill_(0);
-
+  const double usual_scale =
+      1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.shape()[-1], 1)));
   // A group of query heads becomes a dim of its own, over which its key head is broadcast.
   const auto grouped = [&](const Tensor& heads) {
-    return group > 1 ? unflatten(heads, -3, {-1, group}) : heads;
+    if (group <= 1 || heads.ndim() < 3) return heads;
+    return heads.shape()[-3] > 1 ? unflatten(heads, -3, {heads.shape()[-3] / group, group})
+                                 : unsqueeze(heads, -3);
   };
-  const Tensor results = grouped(output);
+  if (group > 1) {
+    batch.back() /= group;
+    batch.push_back(group);
+  }
   const auto spread = [&](const Tensor& x) {
-    return expand(x, with_matrix(leading_sizes(results), -1, -1));
+    return leading_sizes(x) == batch ? x : expand(x, with_matrix(batch, -1, -1));
   };
   const auto shared = [&](const Tensor& heads) {
     return spread(group > 1 ? unsqueeze(heads, -3) : heads);
   };
-  const OptionalTensor mask =
-      attn_mask ? OptionalTensor(grouped(expand(*attn_mask, score_sizes))) : std::nullopt;
-  const double usual_scale =
-      1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.shape()[-1], 1)));
-  attention_op(results, spread(grouped(query)), shared(key), shared(value), mask, is_causal,
-               scale.value_or(usual_scale), dropout_p);
-  return output;
+  const Tensor output =
+      attend(spread(grouped(query)), shared(key), shared(value),
+             attn_mask ? OptionalTensor(grouped(*attn_mask)) : std::nullopt, is_causal,
+             scale.value_or(usual_scale), dropout_series(op, dropout_p));
+  return group > 1 ? flatten(output, -4, -3) : output;
 }
 
 }  // namespace tilewise

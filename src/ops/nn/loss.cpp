@@ -1,12 +1,31 @@
-#include <tilewise/tilewise.hpp>
+#include <tilewise/ops.hpp>
 
 #include "core/arithmetic.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/indexing/indices.hpp"
 #include "ops/nn/softmax.hpp"
-#include "ops/support.hpp"
 
 namespace tilewise {
 namespace {
+
+/// `gather` of `log_softmax`, in the `wide` options, with no tensor the size of the logits. Its
+/// gradient is one pass, and then the chosen classes.
+Tensor chosen_log_probability(const Tensor& logits, int dim, const Tensor& classes,
+                              const Options& wide) {
+  Recorder recorder("cross_entropy", {logits});
+  const auto [largest, total] = softmax_parts(logits, dim);
+  Tensor output = gather(logits, dim, classes).to(wide) - largest - log(total);
+  if (!recorder) return output;
+  recorder.finish(output, [dim, largest = recorder.save(largest), total = recorder.save(total),
+                           x = recorder.save(logits), places = recorder.save(classes),
+                           y = recorder.save(output)](const Tensor& grad, Inputs& inputs) {
+    const Tensor terms = compute_into(
+        new_ordered_like("cross_entropy", x, x.dtype()), {x, largest, -grad / total},
+        [](In logit, In top, In share) { return (logit - top).apply(Opcode::exp) * share; });
+    inputs.add(0, scatter_(terms, dim, places, (-expm1(y) * grad).to(x.dtype())));
+  });
+  return output;
+}
 
 /// A batch of classifications. The arithmetic is in the input's compute type, and row-major.
 class Classes {
@@ -45,11 +64,9 @@ class Classes {
     const Tensor counted = ne(target.to(Layout::row_major()), ignore_index);
     const Tensor classes =
         checked_indices(op_, where(counted, target, 0), count(), Negatives::refused);
-    Tensor log_probability = gather(input_, dim_, unsqueeze(classes, dim_)).to(wide_);
-    if (logits) {
-      const auto [largest, total] = softmax_parts(input_, dim_);
-      log_probability = log_probability - largest - log(total);
-    }
+    const Tensor places = unsqueeze(classes, dim_);
+    const Tensor log_probability = logits ? chosen_log_probability(input_, dim_, places, wide_)
+                                          : gather(input_, dim_, places).to(wide_);
     const Tensor weights = where(counted, index(*weight_, {classes}), 0);
     Tensor losses = -squeeze(log_probability, dim_) * weights;
     if (smoothing > 0)

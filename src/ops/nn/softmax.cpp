@@ -1,6 +1,7 @@
 #include "ops/nn/softmax.hpp"
 
 #include <tilewise/ops/nn.hpp>
+#include <tilewise/ops/reductions.hpp>
 
 #include "ops/reductions/reduce.hpp"
 
@@ -18,6 +19,20 @@ const Op softmax_op(
                    });
     });
 
+/// Fills `input_grad` from the result of the op and its gradient.
+const Op softmax_backward_op(
+    "softmax_backward", +[](const Tensor& input_grad, const Tensor& grad, const Tensor& output,
+                            int64_t dim, bool logarithm) {
+      const DType wide = compute_type(output.dtype());
+      const Tensor terms = logarithm ? grad
+                                     : compute_into(new_ordered_like("softmax", output, wide),
+                                                    {grad, output}, instruction<Opcode::mul>);
+      compute_into(input_grad, {grad, output, sum(terms, dim, true, wide)},
+                   [&](In g, In y, In total) {
+                     return logarithm ? g - y.apply(Opcode::exp) * total : (g - total) * y;
+                   });
+    });
+
 Tensor softmax_as(std::string_view op, const Tensor& input, int64_t dim, std::optional<DType> dtype,
                   bool logarithm) {
   const int axis = resolve_dim(op, input.shape(), dim);
@@ -27,6 +42,14 @@ Tensor softmax_as(std::string_view op, const Tensor& input, int64_t dim, std::op
   if (output.dtype() != input.dtype()) transfer(output, input);
   if (output.numel() > 0)
     softmax_op(output, output.dtype() != input.dtype() ? output : input, axis, logarithm);
+  if (Recorder recorder(op, {input}); recorder) {
+    recorder.finish(
+        output, [axis, logarithm, y = recorder.save(output)](const Tensor& grad, Inputs& inputs) {
+          const Tensor input_grad = new_like("softmax", y, y.shape().sizes());
+          if (y.numel() > 0) softmax_backward_op(input_grad, grad, y, axis, logarithm);
+          inputs.add(0, input_grad);
+        });
+  }
   return output;
 }
 

@@ -1,7 +1,6 @@
 // Reductions that compare.
 
-#include <tilewise/ops/arithmetic.hpp>
-#include <tilewise/ops/reductions.hpp>
+#include <tilewise/ops.hpp>
 
 #include "ops/reductions/reduce.hpp"
 
@@ -11,7 +10,15 @@ namespace {
 using Kind = Reduction::Kind;
 
 Tensor extreme(std::string_view op, Kind kind, const Tensor& input, const Dims& dim, bool keepdim) {
-  return Reducing(op, input, dim, keepdim).nonempty().result({.kind = kind}, input.dtype());
+  const Reducing reducing(op, input, dim, keepdim);
+  Tensor output = reducing.nonempty().result({.kind = kind}, input.dtype());
+  if (Recorder recorder(op, {input}); recorder) {
+    recorder.finish(output, [over = reducing.reduced(), x = recorder.save(input),
+                             y = recorder.save(output)](const Tensor& grad, Inputs& inputs) {
+      inputs.add(0, shared_by(logical_or(eq(x, over.kept(y)), isnan(x)), over, grad));
+    });
+  }
+  return output;
 }
 
 Extremes extremes(std::string_view op, Kind kind, const Tensor& input, std::optional<int64_t> dim,
@@ -20,6 +27,19 @@ Extremes extremes(std::string_view op, Kind kind, const Tensor& input, std::opti
   Extremes result{.values = reducing.nonempty().output(input.dtype()),
                   .indices = reducing.output(int64)};
   reducing.run({.kind = kind}, &result.values, &result.indices);
+  return result;
+}
+
+Extremes recorded(std::string_view op, const Tensor& input, int64_t dim, Extremes result) {
+  if (Recorder recorder(op, {input}); recorder) {
+    recorder.finish(result.values,
+                    [dim, over = Reducing(op, input, dim).reduced(),
+                     places = recorder.save(result.indices)](const Tensor& grad, Inputs& inputs) {
+                      inputs.add_to_part(0, [&](const Tensor& total) {
+                        scatter_add_(total, dim, over.kept(places), over.kept(grad));
+                      });
+                    });
+  }
   return result;
 }
 
@@ -50,11 +70,11 @@ Tensor max(const Tensor& input, const Tensor& other) { return maximum(input, oth
 Tensor min(const Tensor& input, const Tensor& other) { return minimum(input, other); }
 
 Extremes max(const Tensor& input, int64_t dim, bool keepdim) {
-  return extremes("max", Kind::argmax, input, dim, keepdim);
+  return recorded("max", input, dim, extremes("max", Kind::argmax, input, dim, keepdim));
 }
 
 Extremes min(const Tensor& input, int64_t dim, bool keepdim) {
-  return extremes("min", Kind::argmin, input, dim, keepdim);
+  return recorded("min", input, dim, extremes("min", Kind::argmin, input, dim, keepdim));
 }
 
 Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {

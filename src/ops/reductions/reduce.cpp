@@ -1,6 +1,32 @@
 #include "ops/reductions/reduce.hpp"
 
+#include <tilewise/operators.hpp>
+#include <tilewise/ops/reductions.hpp>
+
 namespace tilewise {
+
+Tensor Reduced::kept(const Tensor& result) const {
+  View view = result.view();
+  for (std::size_t i = 0; view.axes.size() < sizes.size(); ++i)
+    view.axes.insert_at(dims[i], Axis{});
+  return result.with_view(view);
+}
+
+Tensor Reduced::spread(const Tensor& result) const {
+  return result.with_view(repeated_view(kept(result).view(), sizes));
+}
+
+Tensor Reduced::sum(const Tensor& terms, std::optional<DType> dtype) const {
+  return tilewise::sum(terms, dims, true, dtype);
+}
+
+Reduced Reducing::reduced() const {
+  Reduced reduced{.sizes = input_.shape().sizes()};
+  for (int dim = 0; dim < input_.ndim(); ++dim) {
+    if (dims_[dim]) reduced.dims.push_back(dim);
+  }
+  return reduced;
+}
 
 Reducing::Reducing(std::string_view op, const Tensor& input, const Dims& dims, bool keepdim)
     : op_(op),
@@ -40,6 +66,10 @@ Tensor Reducing::result(const Reduction& reduction, DType dtype) const {
   Tensor first = output(dtype);
   run(reduction, &first);
   return first;
+}
+
+Tensor shared_by(const Tensor& winners, const Reduced& over, const Tensor& grad) {
+  return where(winners, over.kept(grad) / over.sum(winners, compute_type(grad.dtype())), 0);
 }
 
 Ints dims_from(int first, int rank) {

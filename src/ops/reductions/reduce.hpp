@@ -6,6 +6,18 @@ namespace tilewise {
 
 using primitives::Reduction;
 
+/// The dims that a call has reduced, for its rule.
+struct Reduced {
+  Ints dims;
+  Ints sizes;
+
+  /// A result, or its gradient, with the reduced dims as dims of size 1.
+  Tensor kept(const Tensor& result) const;
+  /// The same, repeated to the input's shape.
+  Tensor spread(const Tensor& result) const;
+  Tensor sum(const Tensor& terms, std::optional<DType> dtype = std::nullopt) const;
+};
+
 /// The dims that one call reduces, and outputs to match.
 class Reducing {
  public:
@@ -16,6 +28,8 @@ class Reducing {
   int64_t count() const { return count_; }
   /// For reductions that have no result for no elements.
   const Reducing& nonempty() const;
+
+  Reduced reduced() const;
 
   Tensor output(DType dtype, Layout layout) const;
   Tensor output(DType dtype) const { return output(dtype, input_.layout()); }
@@ -33,6 +47,9 @@ class Reducing {
   Ints output_sizes_;
   int64_t count_ = 1;
 };
+
+/// `grad`, shared evenly among the elements of each result that the bool `winners` marks.
+Tensor shared_by(const Tensor& winners, const Reduced& over, const Tensor& grad);
 
 /// The dims from `first` to the last.
 Ints dims_from(int first, int rank);

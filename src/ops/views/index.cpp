@@ -1,6 +1,6 @@
 // Basic indexing, by NumPy's rules.
 
-#include "ops/support.hpp"
+#include "ops/views/gradients.hpp"
 
 #include <limits>
 
@@ -64,7 +64,11 @@ Tensor Tensor::operator[](std::span<const Index> indices) const {
   if (const int64_t rank = ndim() - dropped + count_of<NewAxis>(indices); rank > max_rank) {
     fail<IndexError>("index", "rank {} is above the limit of {}", rank, max_rank);
   }
-  return index_op(*this, indices);
+  return derived("index", *this, index_op(*this, indices), [&] {
+    return added_to_part([kept = std::vector(indices.begin(), indices.end())](const Tensor& total) {
+      return index_op(total, kept);
+    });
+  });
 }
 
 }  // namespace tilewise

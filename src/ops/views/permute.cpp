@@ -17,6 +17,14 @@ const Op permute_op(
       return input.with_view(view);
     });
 
+Tensor permuted(const Tensor& input, const Ints& dims) {
+  return derived("permute", input, permute_op(input, dims), [&] {
+    Ints back = dims;
+    for (int dim = 0; dim < input.ndim(); ++dim) back[dims[dim]] = dim;
+    return [back](const Tensor& grad, Inputs& inputs) { inputs.add(0, permute_op(grad, back)); };
+  });
+}
+
 }  // namespace
 
 Tensor permute(const Tensor& input, const Ints& dims) {
@@ -24,7 +32,7 @@ Tensor permute(const Tensor& input, const Ints& dims) {
     fail("permute", "dims {} must name each of the {} dims of shape {}", text(dims), input.ndim(),
          text(input.shape()));
   }
-  return permute_op(input, resolve_dims("permute", input.shape(), dims));
+  return permuted(input, resolve_dims("permute", input.shape(), dims));
 }
 
 Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
@@ -33,7 +41,7 @@ Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
   Ints dims(input.ndim(), 0);
   std::iota(dims.begin(), dims.end(), 0);
   if (first != second) std::swap(dims[first], dims[second]);
-  return permute_op(input, dims);
+  return permuted(input, dims);
 }
 
 Tensor t(const Tensor& input) {
@@ -60,7 +68,7 @@ Tensor movedim(const Tensor& input, const Ints& source, const Ints& destination)
     while (moved[kept]) ++kept;
     dims.push_back(kept++);
   }
-  return permute_op(input, dims);
+  return permuted(input, dims);
 }
 
 }  // namespace tilewise

@@ -2,7 +2,9 @@
 
 #include <tilewise/ops/views.hpp>
 
-#include "ops/support.hpp"
+#include <tilewise/ops/movement.hpp>
+
+#include "ops/views/gradients.hpp"
 
 namespace tilewise {
 namespace {
@@ -23,10 +25,20 @@ const Op expand_op(
       return input.with_view(repeated_view(input.view(), size));
     });
 
+Tensor viewed_as(const Tensor& input, const Ints& sizes) {
+  return derived("view", input, view_op(input, sizes), [&] { return reshaped_back(input); });
+}
+
 }  // namespace
 
+autodiff::Rule reshaped_back(const Tensor& input) {
+  return [sizes = input.shape().sizes()](const Tensor& grad, Inputs& inputs) {
+    inputs.add(0, reshape(grad, sizes));
+  };
+}
+
 Tensor view(const Tensor& input, const Ints& shape) {
-  return view_op(input, resolve_sizes("view", shape, input.numel()));
+  return viewed_as(input, resolve_sizes("view", shape, input.numel()));
 }
 
 Tensor view(const Tensor& input, DType dtype) {
@@ -34,6 +46,7 @@ Tensor view(const Tensor& input, DType dtype) {
     fail<TypeError>("view", "{} and {} have elements of different sizes", name(input.dtype()),
                     name(dtype));
   }
+  if (dtype == input.dtype()) return viewed_as(input, input.shape().sizes());
   return {input.storage(), dtype, input.layout(), input.view()};
 }
 
@@ -43,13 +56,13 @@ Tensor squeeze(const Tensor& input, const Dims& dim) {
   for (int i = 0; i < input.ndim(); ++i) {
     if (!chosen[i] || input.shape()[i] != 1) sizes.push_back(input.shape()[i]);
   }
-  return view_op(input, sizes);
+  return viewed_as(input, sizes);
 }
 
 Tensor unsqueeze(const Tensor& input, int64_t dim) {
   Ints sizes = input.shape().sizes();
   sizes.insert_at(resolve_new_dim("unsqueeze", input.shape(), dim), 1);
-  return view_op(input, sizes);
+  return viewed_as(input, sizes);
 }
 
 Tensor expand(const Tensor& input, const Ints& size) {
@@ -67,7 +80,7 @@ Tensor expand(const Tensor& input, const Ints& size) {
     }
   }
   checked_mul("expand", checked_volume("expand", sizes), itemsize(input.dtype()));
-  return expand_op(input, sizes);
+  return derived("expand", input, expand_op(input, sizes), pass_gradient);
 }
 
 }  // namespace tilewise

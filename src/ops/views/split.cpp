@@ -3,7 +3,7 @@
 #include <tilewise/ops/views.hpp>
 
 #include "core/arithmetic.hpp"
-#include "ops/support.hpp"
+#include "ops/views/gradients.hpp"
 
 namespace tilewise {
 namespace {
@@ -65,6 +65,28 @@ const Op unbind_op(
       return pieces;
     });
 
+Tensor as_range(const Tensor& input, Tensor piece, int dim, int64_t start) {
+  const int64_t length = piece.shape()[dim];
+  return derived("narrow", input, std::move(piece), [&] {
+    return added_to_part([=](const Tensor& total) { return narrow_op(total, dim, start, length); });
+  });
+}
+
+Tensors as_ranges(const Tensor& input, Tensors pieces, int dim) {
+  int64_t start = 0;
+  for (Tensor& piece : pieces) {
+    piece = as_range(input, std::move(piece), dim, start);
+    start += piece.shape()[dim];
+  }
+  return pieces;
+}
+
+Tensor as_layer(const Tensor& input, Tensor piece, int dim, int64_t index) {
+  return derived("select", input, std::move(piece), [&] {
+    return added_to_part([=](const Tensor& total) { return select_op(total, dim, index); });
+  });
+}
+
 }  // namespace
 
 Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
@@ -80,12 +102,13 @@ Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
     fail("narrow", "start {} and length {} run past dim {} of shape {}, which has {}", start,
          length, dim, text(input.shape()), extent);
   }
-  return narrow_op(input, axis, first, length);
+  return as_range(input, narrow_op(input, axis, first, length), axis, first);
 }
 
 Tensor select(const Tensor& input, int64_t dim, int64_t index) {
   const int axis = resolve_existing_dim("select", input.shape(), dim);
-  return select_op(input, axis, resolve_index("select", input.shape(), axis, index));
+  const int64_t place = resolve_index("select", input.shape(), axis, index);
+  return as_layer(input, select_op(input, axis, place), axis, place);
 }
 
 Tensors split(const Tensor& input, int64_t split_size_or_sections, int64_t dim) {
@@ -98,7 +121,7 @@ Tensors split(const Tensor& input, int64_t split_size_or_sections, int64_t dim) 
   }
   const int64_t count = extent == 0 ? 1 : ceil_div(extent, size);
   check_piece_count("split", count);
-  return split_op(input, equal_sizes(extent, size, count), axis);
+  return as_ranges(input, split_op(input, equal_sizes(extent, size, count), axis), axis);
 }
 
 Tensors split(const Tensor& input, const Ints& split_size_or_sections, int64_t dim) {
@@ -114,19 +137,21 @@ Tensors split(const Tensor& input, const Ints& split_size_or_sections, int64_t d
     fail("split", "sizes {} add up to {}, but dim {} of shape {} has {}", text(sizes), total, dim,
          text(input.shape()), input.shape()[axis]);
   }
-  return split_op(input, sizes, axis);
+  return as_ranges(input, split_op(input, sizes, axis), axis);
 }
 
 Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim) {
   const int axis = resolve_existing_dim("chunk", input.shape(), dim);
   if (chunks <= 0) fail("chunk", "the number of chunks must be positive, not {}", chunks);
-  return chunk_op(input, chunks, axis);
+  return as_ranges(input, chunk_op(input, chunks, axis), axis);
 }
 
 Tensors unbind(const Tensor& input, int64_t dim) {
   const int axis = resolve_existing_dim("unbind", input.shape(), dim);
   check_piece_count("unbind", input.shape()[axis]);
-  return unbind_op(input, axis);
+  Tensors pieces = unbind_op(input, axis);
+  for (int64_t i = 0; Tensor& piece : pieces) piece = as_layer(input, std::move(piece), axis, i++);
+  return pieces;
 }
 
 }  // namespace tilewise

@@ -55,6 +55,8 @@ HWY_INLINE Group evaluate(const Group& a, const Group& b) {
   if constexpr (op == silu) return math::logistic(a, a);
   if constexpr (op == gelu) return math::gelu(a);
   if constexpr (op == gelu_tanh) return math::gelu_tanh(a);
+  if constexpr (op == gelu_slope) return math::gelu_slope(a);
+  if constexpr (op == gelu_tanh_slope) return math::gelu_tanh_slope(a);
   return math::by_parts([](V x, V y) TILEWISE_LAMBDA { return evaluate_part<op>(x, y); }, a, b);
 }
 

@@ -153,43 +153,6 @@ struct SelectFloat {
   }
 };
 
-void weigh_keys(const AttentionRow& row) {
-  const Floats d;
-  float* const scores = row.scores;
-  const FloatVec hidden = splat(-math::infinity);
-  const FloatVec scale = splat(row.scale);
-  const int64_t visible = row.visible;
-  const float* const mask = row.mask;
-  FloatVec best = splat(*row.largest);
-  int64_t end = 0;
-  for (; end < visible; end += float_lanes) {
-    FloatVec score = hn::Load(d, scores + end) * scale;
-    if (mask != nullptr) {
-      const FloatVec term = hn::Load(d, mask + end);
-      score = row.mask_was_bool ? hn::IfThenElse(term == splat(0), hidden, score) : score + term;
-    }
-    if (end + float_lanes > visible)
-      score = Lanes<false>{visible - end}.keep(score, -math::infinity);
-    hn::Store(score, d, scores + end);
-    best = hn::Max(score, best);
-  }
-  const FloatVec largest = hn::MaxOfLanes(d, best);
-  // While every key is hidden, all weights stay 0.
-  const FloatVec shift = math::at_least(largest, std::numeric_limits<float>::lowest());
-  FloatVec total = splat(0);
-  for (int64_t i = 0; i < end; i += float_lanes) {
-    const FloatVec weight = math::exp_of_small(hn::Load(d, scores + i) - shift);
-    hn::Store(weight, d, scores + i);
-    total += weight;
-  }
-  for (int64_t i = end; i < row.count; i += float_lanes) hn::Store(splat(0), d, scores + i);
-  const FloatVec fade = math::exp_of_small(splat(*row.largest) - shift);
-  for (int64_t i = 0; i < row.width; i += float_lanes)
-    hn::Store(hn::Load(d, row.sums + i) * fade, d, row.sums + i);
-  *row.total = *row.total * hn::GetLane(fade) + hn::GetLane(hn::SumOfLanes(d, total));
-  *row.largest = hn::GetLane(largest);
-}
-
 }  // namespace
 
 const MatmulKernels* select_matmul(DType b) {
@@ -198,8 +161,6 @@ const MatmulKernels* select_matmul(DType b) {
   return select_by_float<SelectFloat>(b);
 }
 
-AttentionKernel select_attention() { return weigh_keys; }
-
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -207,10 +168,8 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(select_matmul);
-HWY_EXPORT(select_attention);
 
 const MatmulKernels& matmul_kernels(DType b) { return *HWY_DYNAMIC_DISPATCH(select_matmul)(b); }
-AttentionKernel attention_kernel() { return HWY_DYNAMIC_DISPATCH(select_attention)(); }
 
 }  // namespace tilewise::cpu
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inner loops of matmul and attention. `a` and `c` are row-major, in the type that sums are
+// The inner loops of matmul. `a` and `c` are row-major, in the type that sums are
 // kept in: float32, float64 or int64. Strides and offsets are in bytes.
 
 #include "backends/cpu/rows/row_plan.hpp"
@@ -56,22 +56,5 @@ struct MatmulKernels {
   int strip() const { return lanes * tile_vectors; }
 };
 const MatmulKernels& matmul_kernels(DType b);
-
-/// One block of keys for one query: makes `scores` the weights, relative to the new `largest`, and
-/// rescales `total` and `sums` to match. Only `visible` of the `count` keys take part.
-struct AttentionRow {
-  float* scores;
-  const float* mask;  // Or null. It is added, or if it was bool, is 0 where a key is hidden.
-  bool mask_was_bool;
-  int64_t visible;
-  int64_t count;
-  float scale;
-  float* largest;
-  float* total;
-  float* sums;
-  int64_t width;
-};
-using AttentionKernel = void (*)(const AttentionRow& row);
-AttentionKernel attention_kernel();
 
 }  // namespace tilewise::cpu

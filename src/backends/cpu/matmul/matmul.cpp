@@ -3,6 +3,7 @@
 
 #include <tilewise/runtime.hpp>
 
+#include "backends/cpu/continuation.hpp"
 #include "backends/cpu/dense.hpp"
 #include "backends/cpu/map/interpreter.hpp"
 #include "backends/cpu/matmul/panels.hpp"
@@ -77,6 +78,7 @@ struct Finish {
   const std::byte* bias;
   bool bias_by_row;
   const Program& activation;
+  Continuation then;
 };
 
 /// Computes blocks of the output on one thread.
@@ -90,6 +92,7 @@ class Worker {
     const Matrix a = Matrix(product_.a, batch).block(row, rows, 0, product_.depth());
     const Matrix b = Matrix(product_.b, batch).block(0, product_.depth(), column, columns);
     dst_ = Matrix(product_.dst, batch).block(row, rows, column, columns);
+    batch_ = batch;
     first_row_ = row;
     first_column_ = column;
     if (method == Method::packed) {
@@ -241,12 +244,20 @@ class Worker {
       interpret(finish_.activation, all, {&all, 1}, rows * width);
     }
     multiplier_.copier().from_rows(dst_->block(row, rows, 0, dst_->columns.extent), sums, dtype);
+    if (!finish_.then) return;
+    const auto part_of = [&](const Operand& whole) {
+      return Matrix(whole, batch_)
+          .block(first_row_ + row, rows, first_column_, dst_->columns.extent)
+          .in(*whole.storage);
+    };
+    continue_on(part_of(product_.dst), finish_.then, part_of);
   }
 
   const Product& product_;
   const Finish& finish_;
   Multiplier multiplier_;
   std::optional<Matrix> dst_;
+  int64_t batch_ = 0;
   int64_t first_row_ = 0;
   int64_t first_column_ = 0;
 };
@@ -322,7 +333,18 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
   Product product{dst, a, b};
   if (dst.view.volume() == 0 || product.depth() == 0) return false;
   product.fold_batch();
-  if (run_if_tiny(product, epilogue)) return true;
+  const auto continue_on_all = [&] { continue_on(dst, epilogue.then, std::identity()); };
+  if (run_if_tiny(product, epilogue)) {
+    continue_on_all();
+    return true;
+  }
+  // The continuation's inputs are folded and turned as the result is, if they can be.
+  std::vector<Operand> terms;
+  for (const Operand& term : epilogue.then.inputs) {
+    const std::optional<View> view = reshape_view(term.view, product.dst.view.extents(), true);
+    if (view) terms.emplace_back(*term.storage, term.dtype, *view);
+  }
+  const bool continues = terms.size() == epilogue.then.inputs.size();
   // A few columns would leave most lanes empty, but make a few rows of the transposed product.
   bool transposed = false;
   if (product.columns() <= 8 && product.rows() > product.columns()) {
@@ -331,10 +353,16 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
     transposed = turned.method() != Method::packed;
     if (transposed) product = std::move(turned);
   }
+  for (Operand& term : terms) {
+    if (transposed) std::swap(term.view.axes.back(), term.view.axes[term.view.rank() - 2]);
+  }
   const Method method = product.method();
   const DType sum_type = Multiplier::sum_type(b.dtype);
   const Dense bias = epilogue.bias != nullptr ? Dense(*epilogue.bias, sum_type) : Dense();
-  const Finish finish{bias.data(), transposed, epilogue.activation};
+  const Finish finish{bias.data(),
+                      transposed,
+                      epilogue.activation,
+                      {continues ? epilogue.then.program : nullptr, terms}};
 
   const int64_t rows = product.rows();
   const int64_t columns = product.columns();
@@ -384,6 +412,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
                               std::min(width, columns - column));
                  }
                });
+  if (!continues) continue_on_all();
   return true;
 }
 

@@ -16,6 +16,10 @@ struct Matrix {
 
   Matrix block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const;
   Matrix transposed() const;
+  /// As an operand, given the storage that it lies in.
+  primitives::Operand in(const Storage& storage) const {
+    return {storage, dtype, {.base = (data - storage.data()) / size, .axes = {rows, columns}}};
+  }
   std::byte* at(int64_t row, int64_t column) const {
     return data + (rows.offset(row) + columns.offset(column)) * size;
   }
@@ -59,7 +63,7 @@ class BlockCopier {
     DType from;
     std::shared_ptr<const CopyPlan> plan;
   };
-  std::array<Recent, 8> recent_{};
+  std::array<Recent, 12> recent_{};
   std::size_t next_ = 0;
 };
 

@@ -6,67 +6,11 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/rows/norm_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/rows/row-inl.hpp"
+#include "backends/cpu/rows/band_io-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
-
-using V = FloatVec;
-
-/// What the kernels share for one band: its elements in memory and in the buffer.
-template <class T, class AnyBand>
-class BandIo {
- public:
-  HWY_INLINE BandIo(const AnyBand& band, const PanelCall& call) : band_(band), call_(call) {}
-
-  template <class AnyLanes>
-  HWY_INLINE V read(const Segment& cell, AnyLanes lanes, int r) const {
-    return lanes.template load<T>(call_.src + band_.row[r].at[0] + cell.at[0]);
-  }
-  HWY_INLINE V kept(std::size_t i, int r) const { return hn::Load(Floats(), place(i, r)); }
-  HWY_INLINE V keep(std::size_t i, int r, V values) const {
-    hn::Store(values, Floats(), place(i, r));
-    return values;
-  }
-
-  /// Called for each vector of a pass, these ask for the next band's lines at an even pace.
-  HWY_INLINE void fetch_source(const Segment& cell, int r) const {
-    band_.template fetch<T>(call_.src + band_.row[r].at[0] + cell.at[0], 0, r);
-  }
-  HWY_INLINE void fetch_target(const Segment& cell, int r) const {
-    // Fetching a line that is about to be streamed would undo the gain.
-    if (!call_.streams) band_.template fetch<T>(call_.dst + band_.row[r].at[1] + cell.at[1], 1, r);
-  }
-
-  template <class Value>
-  HWY_INLINE void write(const Value& value) const {
-    band_.template write<T>(call_.dst, call_.streams, value);
-  }
-
- private:
-  HWY_INLINE float* place(std::size_t i, int r) const {
-    return call_.buffer + (i * AnyBand::rows + r) * float_lanes;
-  }
-
-  const AnyBand& band_;
-  const PanelCall& call_;
-};
-
-/// The kernel that runs `Op::apply(band, io, call, arguments)` on each band.
-template <class Op>
-struct ByBands {
-  template <class T, bool Horizontal>
-  static void run(const PanelCall& shared, const void* untyped) {
-    const auto arguments = *static_cast<const typename Op::Arguments*>(untyped);
-    const PanelCall call = shared;
-    for_each_band<Horizontal>(call.panel, call.next_panel,
-                              [&]<class AnyBand>(AnyBand band) TILEWISE_LAMBDA {
-                                if (call.next_job != 0) band.ahead[0] = call.next_job;
-                                Op::apply(band, BandIo<T, AnyBand>(band, call), call, arguments);
-                              });
-  }
-};
 
 struct Softmax {
   using Arguments = bool;
@@ -114,19 +58,7 @@ struct LayerNorm {
   template <class AnyBand, class Io>
   static HWY_INLINE void apply(const AnyBand& band, const Io& io, const PanelCall& call,
                                const Arguments& arguments) {
-    const Moments moments(
-        band, call.panel.cells.elements, arguments.centred,
-        [&](const Segment& cell, auto lanes, std::size_t i, int r) TILEWISE_LAMBDA {
-          io.fetch_target(cell, r);
-          return io.keep(i, r, io.read(cell, lanes, r));
-        },
-        [&](const Segment&, auto, std::size_t i, int r) TILEWISE_LAMBDA { return io.kept(i, r); });
-    typename AnyBand::PerRow scale;
-    typename AnyBand::PerRow shift;
-    unrolled<AnyBand::rows>([&](int r) TILEWISE_LAMBDA {
-      scale[r] = inverse_root<AnyBand::horizontal>(moments.variance[r] + splat(arguments.eps));
-      shift[r] = hn::Neg(moments.rest[r] * scale[r]);
-    });
+    const Standardizer standardizer(band, io, call, arguments.eps, arguments.centred);
     io.write([&](const Segment& cell, auto lanes, std::size_t i, int r) TILEWISE_LAMBDA {
       io.fetch_source(cell, r);
       const auto parameter = [&](const std::byte* table, float otherwise) TILEWISE_LAMBDA {
@@ -134,46 +66,37 @@ struct LayerNorm {
         return AnyBand::horizontal ? lanes.template load<float>(table + cell.at[2])
                                    : splat(load<float>(table + cell.at[2]));
       };
-      const V standard = hn::MulAdd(io.kept(i, r) - moments.centre[r], scale[r], shift[r]);
+      const V standard = standardizer(io.kept(i, r), r);
       return hn::MulAdd(standard, parameter(arguments.weight, 1), parameter(arguments.bias, -0.F));
     });
-  }
-
-  /// A root and a quotient take several times as long for a whole vector as for one lane.
-  template <bool SameInAllLanes>
-  static HWY_INLINE V inverse_root(V x) {
-    return SameInAllLanes ? splat(1 / std::sqrt(hn::GetLane(x))) : splat(1) / hn::Sqrt(x);
   }
 };
 
 /// Lanes are rows.
+template <bool TwoSources>
 struct Affine {
   using Arguments = AffineArguments;
 
   template <class AnyBand, class Io>
   static HWY_INLINE void apply(const AnyBand& band, const Io& io, const PanelCall& call,
                                const Arguments& arguments) {
-    const auto parameters = [&](const std::byte* table) TILEWISE_LAMBDA {
-      typename AnyBand::PerRow values;
-      unrolled<AnyBand::rows>([&](int r) TILEWISE_LAMBDA {
-        const std::byte* const from = table + call.table_offset + band.row[r].at[2];
-        values[r] = load_floats<float>(Floats(), from, band.row[r].lanes);
-      });
-      return values;
-    };
-    const auto centre = parameters(arguments.centre);
-    const auto scale = parameters(arguments.scale);
-    const auto shift = parameters(arguments.shift);
+    const auto centre = by_row(band, call, arguments.centre);
+    const auto scale = by_row(band, call, arguments.scale);
+    const auto shift = by_row(band, call, arguments.shift);
+    const auto gain = TwoSources ? by_row(band, call, arguments.gain) : shift;
     io.write([&](const Segment& cell, auto lanes, std::size_t, int r) TILEWISE_LAMBDA {
       io.fetch_source(cell, r);
       io.fetch_target(cell, r);
-      return hn::MulAdd(io.read(cell, lanes, r) - centre[r], scale[r], shift[r]);
+      const V result = hn::MulAdd(io.read(cell, lanes, r) - centre[r], scale[r], shift[r]);
+      if constexpr (!TwoSources) return result;
+      io.fetch_source(cell, r, arguments.second);
+      return hn::MulAdd(io.read(cell, lanes, r, arguments.second), gain[r], result);
     });
   }
 };
 
 /// Lanes are cells, which come as runs of any length.
-template <class T>
+template <class T, bool TwoSources>
 void affine_runs(const PanelCall& call, const void* untyped) {
   constexpr int64_t size = sizeof(T);
   const auto arguments = *static_cast<const AffineArguments*>(untyped);
@@ -185,7 +108,16 @@ void affine_runs(const PanelCall& call, const void* untyped) {
     const V centre = splat(load<float>(arguments.centre + entry));
     const V scale = splat(load<float>(arguments.scale + entry));
     const V shift = splat(load<float>(arguments.shift + entry));
-    const auto result = [&](V x) TILEWISE_LAMBDA { return hn::MulAdd(x - centre, scale, shift); };
+    const V gain = TwoSources ? splat(load<float>(arguments.gain + entry)) : shift;
+    const auto result = [&](const std::byte* from, auto lanes) TILEWISE_LAMBDA {
+      const V first = hn::MulAdd(lanes.template load<T>(from) - centre, scale, shift);
+      if constexpr (!TwoSources) return first;
+      return hn::MulAdd(lanes.template load<T>(from + arguments.second), gain, first);
+    };
+    const auto fetch = [&](const std::byte* from) TILEWISE_LAMBDA {
+      __builtin_prefetch(from + source_ahead);
+      if (TwoSources) __builtin_prefetch(from + arguments.second + source_ahead);
+    };
     for (const Segment& run : call.panel.cells.all) {
       const std::byte* from = call.src + row.at[0] + run.at[0];
       std::byte* to = call.dst + row.at[1] + run.at[1];
@@ -193,25 +125,27 @@ void affine_runs(const PanelCall& call, const void* untyped) {
       constexpr int64_t bytes = float_lanes * size;
       for (; left >= 2 * float_lanes; left -= 2 * float_lanes, from += 2 * bytes, to += 2 * bytes) {
         for (int64_t line = 0; line < 2 * bytes; line += cache_line) {
-          __builtin_prefetch(from + line + source_ahead);
+          fetch(from + line);
           if (!streams) __builtin_prefetch(to + line + target_ahead);
         }
-        write_pair<T>(to, to + bytes, result(load_floats<T>(Floats(), from)),
-                      result(load_floats<T>(Floats(), from + bytes)), streams);
+        write_pair<T>(to, to + bytes, result(from, Lanes<true>()),
+                      result(from + bytes, Lanes<true>()), streams);
       }
       for (; left > 0; left -= float_lanes, from += bytes, to += bytes) {
         const Lanes<false> lanes{std::min<int64_t>(left, float_lanes)};
-        __builtin_prefetch(from + source_ahead);
-        lanes.store<T>(to, result(lanes.load<T>(from)));
+        fetch(from);
+        lanes.store<T>(to, result(from, lanes));
       }
     }
   }
 }
 
+template <bool TwoSources>
 struct SelectAffine {
   template <class T>
   static RowMap::Kernel kernel(bool horizontal) {
-    return horizontal ? affine_runs<T> : ByBands<Affine>::run<T, false>;
+    return horizontal ? affine_runs<T, TwoSources>
+                      : ByBands<Affine<TwoSources>>::template run<T, false>;
   }
 };
 
@@ -225,8 +159,9 @@ RowMap::Kernel select_layer_norm(DType dtype, bool horizontal) {
   return select_by_float<SelectRowKernel<ByBands<LayerNorm>>>(dtype, horizontal);
 }
 
-RowMap::Kernel select_affine(DType dtype, bool horizontal) {
-  return select_by_float<SelectAffine>(dtype, horizontal);
+RowMap::Kernel select_affine(DType dtype, bool horizontal, bool two_sources) {
+  return two_sources ? select_by_float<SelectAffine<true>>(dtype, horizontal)
+                     : select_by_float<SelectAffine<false>>(dtype, horizontal);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
@@ -248,7 +183,10 @@ RowMap::Kernel layer_norm_kernel(DType dtype, bool horizontal) {
 }
 
 RowMap::Kernel affine_kernel(DType dtype, bool horizontal) {
-  return HWY_DYNAMIC_DISPATCH(select_affine)(dtype, horizontal);
+  return HWY_DYNAMIC_DISPATCH(select_affine)(dtype, horizontal, false);
+}
+RowMap::Kernel affine_of_two_kernel(DType dtype, bool horizontal) {
+  return HWY_DYNAMIC_DISPATCH(select_affine)(dtype, horizontal, true);
 }
 
 }  // namespace tilewise::cpu

@@ -21,7 +21,11 @@ struct AffineArguments {
   const std::byte* centre;
   const std::byte* scale;
   const std::byte* shift;
+  const std::byte* gain = nullptr;
+  int64_t second = 0;
 };
 RowMap::Kernel affine_kernel(DType dtype, bool horizontal);
+/// The same, plus `gain` times the source that lies `second` bytes after the first.
+RowMap::Kernel affine_of_two_kernel(DType dtype, bool horizontal);
 
 }  // namespace tilewise::cpu

@@ -159,10 +159,10 @@ class Band {
   }
 
   /// Each row's sums of `Count` terms, which `add(terms, cell, lanes, i, r)` adds to. Long rows are
-  /// summed in blocks.
-  template <int Count, class Add>
+  /// summed in blocks. With `AsInAnyBand`, a row's sum has the same bits whatever band it is in.
+  template <int Count, bool AsInAnyBand = false, class Add>
   HWY_INLINE std::array<PerRow, Count> sum_terms(const Add& add) const {
-    constexpr std::size_t block = 128 / Rows;
+    constexpr std::size_t block = 128 / (AsInAnyBand ? band_rows : Rows);
     std::array<PerPart, Count> totals;
     unrolled<Count>([&](int k) TILEWISE_LAMBDA { totals[k] = all(0); });
     for (std::size_t first = 0; first < count_; first += block) {
@@ -170,7 +170,7 @@ class Band {
       unrolled<parts * Count>([&](int k)
                                   TILEWISE_LAMBDA { terms[k / Count][k % Count] = splat(0); });
       each([&](const Segment& cell, auto lanes, std::size_t i, int r, int part)
-               TILEWISE_LAMBDA { add(terms[part], cell, lanes, i, r); },
+               TILEWISE_LAMBDA { add(terms[AsInAnyBand ? r : part], cell, lanes, i, r); },
            first, first + block);
       unrolled<parts * Count>([&](int k) TILEWISE_LAMBDA {
         totals[k % Count][k / Count] += terms[k / Count][k % Count];
@@ -222,7 +222,7 @@ HWY_INLINE void for_each_band(const Panel& panel, const Distances& next_panel, c
 }
 
 /// Each row's mean, as `centre + rest`, and its variance.
-template <class AnyBand>
+template <class AnyBand, bool AsInAnyBand = false>
 struct Moments {
   /// `first_read` and `read` give the value at `(cell, lanes, i, r)`, and 0 in the other lanes.
   ///
@@ -232,8 +232,11 @@ struct Moments {
   HWY_INLINE Moments(const AnyBand& band, int64_t count, bool centred, const FirstRead& first_read,
                      const Read& read) {
     const FloatVec share = splat(1 / static_cast<float>(count));
+    const auto is_near = [&](int r) TILEWISE_LAMBDA {
+      return hn::And(rest[r] * rest[r] <= variance[r], variance[r] < splat(math::infinity));
+    };
     const auto measure = [&](const auto& offset) TILEWISE_LAMBDA {
-      const auto [sums, squares] = band.template sum_terms<2>(
+      const auto [sums, squares] = band.template sum_terms<2, AsInAnyBand>(
           [&](auto& terms, const Segment& cell, auto lanes, std::size_t i, int r) TILEWISE_LAMBDA {
             const FloatVec x = offset(cell, lanes, i, r);
             terms[0] += x;
@@ -243,14 +246,13 @@ struct Moments {
       for (int r = 0; r < AnyBand::rows; ++r) {
         rest[r] = centred ? sums[r] * share : splat(0);
         variance[r] = math::at_least(hn::NegMulAdd(rest[r], rest[r], squares[r] * share), 0);
-        near &= hn::AllTrue(Floats(), hn::And(rest[r] * rest[r] <= variance[r],
-                                              variance[r] < splat(math::infinity)));
+        near &= hn::AllTrue(Floats(), is_near(r));
       }
       return near;
     };
     unrolled<AnyBand::rows>([&](int r) TILEWISE_LAMBDA { centre[r] = splat(0); });
     if (measure(first_read) || !centred) return;
-    centre = rest;
+    for (int r = 0; r < AnyBand::rows; ++r) centre[r] = hn::IfThenZeroElse(is_near(r), rest[r]);
     measure([&](const Segment& cell, auto lanes, std::size_t i, int r)
                 TILEWISE_LAMBDA { return lanes.keep(read(cell, lanes, i, r) - centre[r], 0); });
   }

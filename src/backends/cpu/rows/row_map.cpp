@@ -1,11 +1,13 @@
 #include "backends/cpu/rows/row_map.hpp"
 
+#include "backends/cpu/continuation.hpp"
 #include "backends/cpu/copy/cache_lines.hpp"
 #include "backends/cpu/overrides.hpp"
 #include "backends/cpu/plan_cache.hpp"
 #include "backends/cpu/scratch.hpp"
 #include "core/parallel.hpp"
 #include "layout/algebra.hpp"
+#include "layout/parts.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -41,38 +43,43 @@ class RowMapPlan {
     const int64_t buffer_bytes = map.needs_whole_rows ? std::ssize(pieces_[0].panel.cells.all) *
                                                             band_rows * vector_lanes() * 4
                                                       : 0;
-    parallel_for(
-        row_grid_.count() * cell_grid_.count(), dst.view.volume() * map.work,
-        [&](int64_t begin, int64_t end) {
-          auto* const buffer = reinterpret_cast<float*>(scratch<RowMapPlan>(buffer_bytes));
-          ChunkGrid::Cursor rows(row_grid_, begin / cell_grid_.count());
-          ChunkGrid::Cursor cells(cell_grid_, begin % cell_grid_.count());
-          const auto offset = [&](int view) { return rows.offset(view) + cells.offset(view); };
-          const auto current = [&]() -> const Piece& {
-            return pieces_[rows.kind() * cell_grid_.kinds() + cells.kind()];
-          };
-          for (int64_t chunk = begin, cell = begin % cell_grid_.count(); chunk < end; ++chunk) {
-            const Piece& piece = current();
-            const Distances here{offset(0), offset(1)};
-            std::byte* const to = dst.base() + here[1];
-            PanelCall call{.panel = piece.panel,
-                           .src = src.base() + here[0],
-                           .dst = piece.drain ? scratch<Piece>(BlockMove::largest_block) : to,
-                           .table_offset = offset(2),
-                           .buffer = buffer,
-                           .streams = streams && piece.streams_itself,
-                           .next_job = map.next_job};
-            cells.advance();
-            if (++cell == cell_grid_.count()) {
-              cell = 0;
-              rows.advance();
-            }
-            call.next_panel = {offset(0) - here[0], piece.drain ? 0 : offset(1) - here[1]};
-            kernel(call, map.arguments);
-            if (piece.drain) (*piece.drain)(to, call.dst);
-          }
-          if (streams) finish_streaming();
-        });
+    const int64_t chunks = row_grid_.count() * cell_grid_.count();
+    const int64_t table_base = map.table ? 4 * map.table->base : 0;
+    const auto run_span = [&](int64_t begin, int64_t end, int64_t span) {
+      auto* const buffer = reinterpret_cast<float*>(scratch<RowMapPlan>(buffer_bytes));
+      ChunkGrid::Cursor rows(row_grid_, begin / cell_grid_.count());
+      ChunkGrid::Cursor cells(cell_grid_, begin % cell_grid_.count());
+      const auto offset = [&](int view) { return rows.offset(view) + cells.offset(view); };
+      for (int64_t chunk = begin, cell = begin % cell_grid_.count(); chunk < end; ++chunk) {
+        const Piece& piece = pieces_[rows.kind() * cell_grid_.kinds() + cells.kind()];
+        const Distances here{offset(0), offset(1)};
+        std::byte* const to = dst.base() + here[1];
+        PanelCall call{.panel = piece.panel,
+                       .src = src.base() + here[0],
+                       .dst = piece.drain ? scratch<Piece>(BlockMove::largest_block) : to,
+                       .table_offset = table_base + offset(2),
+                       .buffer = buffer,
+                       .streams = streams && piece.streams_itself,
+                       .next_job = map.next_job,
+                       .span = span};
+        cells.advance();
+        if (++cell == cell_grid_.count()) {
+          cell = 0;
+          rows.advance();
+        }
+        call.next_panel = {offset(0) - here[0], piece.drain ? 0 : offset(1) - here[1]};
+        kernel(call, map.arguments);
+        if (piece.drain) (*piece.drain)(to, call.dst);
+      }
+      if (streams) finish_streaming();
+    };
+    const int64_t spans = std::min(map.spans, chunks);
+    parallel_for(spans > 0 ? spans : chunks, dst.view.volume() * map.work,
+                 [&](int64_t begin, int64_t end) {
+                   if (spans == 0) return run_span(begin, end, 0);
+                   for (int64_t span = begin; span < end; ++span)
+                     run_span(chunks * span / spans, chunks * (span + 1) / spans, span);
+                 });
   }
 
   int64_t footprint() const {
@@ -136,6 +143,25 @@ class RowMapPlan {
   std::vector<Piece> pieces_;
 };
 
+/// A part at a time, which is still in cache for the continuation.
+void run_rows_and_continue(const Operand& dst, const Operand& src, const RowMap& map) {
+  const Parts parts(dst.view, map.needs_whole_rows ? map.dims : 0, 128 * kib / itemsize(dst.dtype));
+  parallel_for(parts.count(), dst.view.volume() * (map.work + 24), [&](int64_t begin, int64_t end) {
+    RowMap plain = map;
+    plain.then = {};
+    plain.traffic = 0;
+    for (int64_t part = begin; part < end; ++part) {
+      const auto part_of = [&](const Operand& whole) {
+        return Operand(*whole.storage, whole.dtype, parts.of(whole.view, part));
+      };
+      if (map.table) plain.table = parts.of(*map.table, part);
+      const Operand written = part_of(dst);
+      run_rows(written, part_of(src), plain);
+      continue_on(written, map.then, part_of);
+    }
+  });
+}
+
 }  // namespace
 
 bool run_rows(const Operand& dst, const Operand& src, const RowMap& map) {
@@ -152,6 +178,10 @@ bool run_rows(const Operand& dst, const Operand& src, const RowMap& map) {
   // Rows across lanes always fill a band, which is kept to half of a 1 MiB cache.
   if (map.needs_whole_rows && cells * (horizontal ? 4 : 2 * cache_line) > most_buffer_bytes)
     return false;
+  if (map.then) {
+    run_rows_and_continue(dst, src, map);
+    return true;
+  }
   // Lanes must run along the same dim on both sides. If not, the work is done in place in the
   // output.
   if (!aligned) copy_one(dst, src);

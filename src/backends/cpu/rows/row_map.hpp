@@ -20,6 +20,8 @@ struct PanelCall {
   bool streams;
   Distances next_panel;
   int64_t next_job;
+  /// Which of `RowMap::spans` the panel is in.
+  int64_t span;
 };
 
 struct RowMap {
@@ -39,7 +41,13 @@ struct RowMap {
   int64_t traffic;
   /// If the source is in cache already, how many bytes on that of the next part is, to be fetched.
   int64_t next_job = 0;
+  /// For a kernel that adds to sums: the panels make up at most this many spans, each of which is
+  /// run in order on one thread.
+  int64_t spans = 0;
+  primitives::Continuation then;
 };
+
+constexpr std::uint64_t bits_from(int64_t first) { return ~std::uint64_t{0} << first; }
 
 /// Runs the kernel over `src`, which has the dtype of `dst` and may be it. `dst` is a new tensor or
 /// a part of one. Returns false, with nothing done, if whole rows are too long for a buffer.

@@ -1,0 +1,111 @@
+#include "autodiff/node.hpp"
+
+#include "autodiff/aliases.hpp"
+#include "layout/algebra.hpp"
+
+#include <tilewise/autodiff.hpp>
+
+namespace tilewise::autodiff {
+namespace {
+
+std::atomic<std::uint64_t> nodes_made{0};
+
+std::uint64_t sequence_of(const std::shared_ptr<Node>& node) { return node ? node->sequence : 0; }
+
+}  // namespace
+
+Node::Node(std::string_view op, const Tensor& result, std::vector<std::shared_ptr<Node>> inputs,
+           std::shared_ptr<const Step> step)
+    : op(op),
+      sequence(++nodes_made),
+      sizes(result.shape().sizes()),
+      dtype(result.dtype()),
+      layout(result.layout()),
+      is_leaf(step == nullptr),
+      inputs(std::move(inputs)),
+      step(std::move(step)),
+      keeps_grad(is_leaf) {}
+
+// A loop, because a long chain of destructors would overflow the stack.
+Node::~Node() {
+  while (!inputs.empty()) {
+    const std::shared_ptr<Node> input = std::move(inputs.back());
+    inputs.pop_back();
+    if (input.use_count() != 1) continue;
+    std::ranges::move(input->inputs, std::back_inserter(inputs));
+    input->inputs.clear();
+  }
+}
+
+const std::shared_ptr<Node>& Links::node(const Tensor& tensor) {
+  Tensor::Data& data = *tensor.data_;
+  if (data.base && data.base_sequence != sequence_of(data.base->node)) {
+    // The base has been written to, or has become a leaf, since the view was made.
+    const Tensor viewed(data.base);
+    if (viewed.storage() != tensor.storage()) data.base = nullptr;
+    set_node(tensor, data.base && viewed.requires_grad() ? node_of_part(tensor, viewed) : nullptr);
+  }
+  return data.node;
+}
+
+void Links::set_node(const Tensor& tensor, std::shared_ptr<Node> node) {
+  Tensor::Data& data = *tensor.data_;
+  // `retain_grad` follows a tensor through writes.
+  if (node && data.node && !data.node->is_leaf) {
+    node->keeps_grad = std::exchange(data.node->keeps_grad, false);
+  }
+  data.node = std::move(node);
+  data.viewed_without_grad = false;
+  if (data.base) data.base_sequence = sequence_of(data.base->node);
+}
+
+Tensor Links::base(const Tensor& tensor) {
+  const auto& base = tensor.data_->base;
+  return base && base->storage == tensor.storage() ? Tensor(base) : tensor;
+}
+
+void Links::link_view(const Tensor& view, const Tensor& viewed) {
+  view.data_->viewed_without_grad = !is_grad_enabled() || viewed.data_->viewed_without_grad;
+  if (!is_grad_enabled()) return;
+  view.data_->base = viewed.data_->base ? viewed.data_->base : viewed.data_;
+}
+
+bool Links::is_exclusive(const Tensor& tensor) {
+  return tensor.data_.use_count() == 1 && tensor.storage().use_count() == 1 &&
+         !tensor.storage()->is_shared() && !overlaps_itself(tensor.view());
+}
+
+const std::shared_ptr<Node>& Links::any_node(const Tensor& tensor) {
+  return tensor.requires_grad() ? node(tensor) : tensor.data_->frozen;
+}
+
+void Links::freeze(const Tensor& leaf) { leaf.data_->frozen = std::move(leaf.data_->node); }
+
+void Links::unfreeze(const Tensor& leaf) {
+  Tensor::Data& data = *leaf.data_;
+  data.base = nullptr;
+  data.viewed_without_grad = false;
+  data.node = data.frozen ? std::move(data.frozen) : std::make_shared<Node>("leaf", leaf);
+}
+
+void Links::replace_elements(const Tensor& leaf, const Tensor& data) {
+  Tensor::Data& own = *leaf.data_;
+  std::shared_ptr<Node>& node = own.node ? own.node : own.frozen;
+  if (node &&
+      (own.shape != data.shape() || own.dtype != data.dtype() || own.layout != data.layout())) {
+    auto replacement = std::make_shared<Node>("leaf", data);
+    if (node->grad && own.shape == data.shape()) {
+      replacement->grad = node->grad->to({data.dtype(), data.layout()});
+    }
+    node = std::move(replacement);
+  }
+  own.base = nullptr;
+  own.storage = data.storage();
+  own.dtype = data.dtype();
+  own.layout = data.layout();
+  own.padding = data.padding();
+  own.shape = data.shape();
+  own.view = data.view();
+}
+
+}  // namespace tilewise::autodiff

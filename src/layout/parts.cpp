@@ -1,0 +1,39 @@
+#include "layout/parts.hpp"
+
+#include "core/arithmetic.hpp"
+
+#include <cstdlib>
+
+namespace tilewise {
+
+Parts::Parts(const View& view, std::uint64_t whole, int64_t elements) {
+  int64_t volume = 1;
+  for (int dim = 0; dim < view.rank(); ++dim) {
+    const Axis& axis = view.axes[dim];
+    const bool is_whole = (whole >> dim & 1) != 0;
+    if (!is_whole) cuts_.push_back({dim, axis.period()});
+    volume *= is_whole ? axis.extent : axis.period();
+  }
+  std::ranges::sort(cuts_, {},
+                    [&](const Cut& cut) { return std::abs(view.axes[cut.dim].stride()); });
+  for (Cut& cut : cuts_) {
+    const int64_t periods = ceil_div(view.axes[cut.dim].extent, cut.step);
+    const int64_t pieces = ceil_div(periods, std::max<int64_t>(1, elements / volume));
+    cut.step *= ceil_div(periods, pieces);
+    volume *= ceil_div(periods, pieces);
+    count_ *= ceil_div(view.axes[cut.dim].extent, cut.step);
+  }
+}
+
+View Parts::of(View view, int64_t part) const {
+  for (const auto [dim, step] : cuts_) {
+    const int64_t extent = view.axes[dim].extent;
+    const int64_t pieces = ceil_div(extent, step);
+    const int64_t first = part % pieces * step;
+    if (pieces > 1) view.slice(dim, first, std::min(step, extent - first));
+    part /= pieces;
+  }
+  return view;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,62 @@
+// What is done to all gradients of a model between the backward pass and the step.
+
+#include <tilewise/borrow.hpp>
+#include <tilewise/ops.hpp>
+#include <tilewise/optim.hpp>
+
+#include "ops/reductions/reduce.hpp"
+
+#include <cmath>
+#include <set>
+
+namespace tilewise::optim {
+namespace {
+
+double norm_of(const Tensor& grad, double order) {
+  if (order != 2) return norm(grad, order, {}, false, float64).item().as<double>();
+  // Moments are taken straight from memory, and merged in float64.
+  const Reducing reducing("clip_grad_norm_", grad, {}, false);
+  const Tensor mean = reducing.temporary(float64);
+  const Tensor squares = reducing.temporary(float64);
+  reducing.run({.kind = Reduction::Kind::moments}, &mean, &squares);
+  const double quick =
+      std::sqrt(squares.item().as<double>() +
+                std::pow(mean.item().as<double>(), 2) * static_cast<double>(grad.numel()));
+  return std::isfinite(quick) ? quick : norm(grad, order, {}, false, float64).item().as<double>();
+}
+
+}  // namespace
+
+void zero_grad(const Tensors& parameters, bool set_to_none) {
+  for (const Tensor& parameter : parameters) {
+    if (set_to_none) parameter.set_grad(std::nullopt);
+    if (const OptionalTensor grad = parameter.grad()) grad->fill_(0);
+  }
+}
+
+Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_type,
+                       bool error_if_nonfinite) {
+  if (!(max_norm >= 0)) fail("clip_grad_norm_", "max_norm must be at least 0, not {}", max_norm);
+  if (!(norm_type > 0)) fail("clip_grad_norm_", "norm_type must be above 0, not {}", norm_type);
+  Tensors grads;
+  std::vector<double> norms{0};
+  std::set<const void*> seen;
+  DType dtype = float32;
+  for (const Tensor& parameter : parameters) {
+    const OptionalTensor grad = parameter.grad();
+    if (!grad || grad->numel() == 0 || !seen.insert(parameter.id()).second) continue;
+    require_writable("clip_grad_norm_", *grad);
+    norms.push_back(norm_of(grads.emplace_back(*grad), norm_type));
+    dtype = promote_types(dtype, grad->dtype());
+  }
+  const Tensor total = norm(tensor(norms, {std::ssize(norms)}), norm_type);
+  const auto size = total.item().as<double>();
+  if (error_if_nonfinite && !std::isfinite(size))
+    fail<GradientError>("clip_grad_norm_", "the norm of the gradients is {}", size);
+  if (const double factor = max_norm / (size + 1e-6); !(factor >= 1)) {
+    for (const Tensor& grad : grads) grad *= factor;
+  }
+  return total.to(dtype);
+}
+
+}  // namespace tilewise::optim
