@@ -135,7 +135,7 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
                       });
   const Tensor plain =
       self.layout().is_tiled() || copy.value_or(unsafe) ? row_major_copy(self) : self;
-  const bool writable = !plain.is(self) || !(read_only || repeats_elements(plain));
+  const bool writable = copy == true || !(read_only || repeats_elements(plain));
   return share<nb::array_api>(plain, self.dtype(), writable)
       .attr("__dlpack__")("stream"_a = stream, "max_version"_a = max_version,
                           "dl_device"_a = dl_device);

@@ -13,7 +13,7 @@ int passes(const std::function<Tensor()>& job) {
   static const bool registered = [] {
     using primitives::Continuation;
     using primitives::Operand;
-    Backend backend("counting");
+    Backend backend("passes");
     backend.override_op("map", [](const Operand&, const Program&, std::span<const Operand>) {
       return ++count < 0;
     });
@@ -29,7 +29,7 @@ int passes(const std::function<Tensor()>& job) {
     return true;
   }();
   const Tensor eager = job();
-  const BackendScope scope(registered ? "counting" : "");
+  const BackendScope scope(registered ? "passes" : "");
   count = 0;
   OptionalTensor fused;
   {

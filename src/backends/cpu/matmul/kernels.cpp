@@ -29,19 +29,22 @@ void multiply_tile(const TileCall& call) {
   const std::byte* a[Rows];
 #pragma GCC unroll 6
   for (int r = 0; r < Rows; ++r) {
-    a[r] = call.a + r * call.a_stride;
+    a[r] = call.a[r];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      sums[r][v] = hn::Zero(d);
-      __builtin_prefetch(call.c + r * call.c_stride + v * HWY_MAX_BYTES, 1);
-    }
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Zero(d);
+  }
+  if (call.upcoming != nullptr) {
+    unrolled<Rows * Vectors>([&](int i) TILEWISE_LAMBDA {
+      __builtin_prefetch(call.c[i / Vectors] + call.c_columns[i % Vectors], 1);
+    });
   }
   const auto b = call.b;
   const int64_t b_stride = call.b_stride;
   const int64_t b_ahead = call.b_ahead;
-  const int64_t end = call.depth * sizeof(Sum);
-#pragma GCC unroll 2
-  for (int64_t k = 0, row = 0; k < end; k += sizeof(Sum), row += b_stride) {
+  const int64_t a_step = call.a_step;
+  int64_t k = 0;
+  int64_t row = 0;
+  const auto step = [&]() TILEWISE_LAMBDA {
     hn::Vec<decltype(d)> columns[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
@@ -56,34 +59,62 @@ void multiply_tile(const TileCall& call) {
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
     }
-  }
-  std::byte* const c = call.c;
-  const int64_t c_stride = call.c_stride;
-  const bool adds = call.adds;
-#pragma GCC unroll 6
-  for (int r = 0; r < Rows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      std::byte* const to = c + r * c_stride + v * HWY_MAX_BYTES;
-      store_vector(d, to, adds ? sums[r][v] + load_vector(d, to) : sums[r][v]);
+    k += a_step;
+    row += b_stride;
+  };
+  for (int64_t first = 0; first < call.depth; first += span_depth) {
+    if (call.upcoming != nullptr) {
+      for (Upcoming& upcoming : *call.upcoming) upcoming.fetch();
     }
+    for (int64_t left = std::min<int64_t>(span_depth, call.depth - first); left > 0; --left) step();
+    k += call.a_jumps[first / span_depth & 1];
   }
+  const auto c = call.c;
+  const int64_t last_bytes = call.last_bytes;
+  int64_t columns[Vectors];
+  unrolled<Vectors>([&](int v) TILEWISE_LAMBDA { columns[v] = call.c_columns[v]; });
+  const auto each = [&](const auto& visit) TILEWISE_LAMBDA {
+    unrolled<Rows * Vectors>([&](int i) TILEWISE_LAMBDA {
+      visit(sums[i / Vectors][i % Vectors], c[i / Vectors], i % Vectors);
+    });
+  };
+  const auto finish = [&](bool ragged) TILEWISE_LAMBDA {
+    const auto read = [&](const std::byte* from, int v) TILEWISE_LAMBDA {
+      return ragged && v + 1 == Vectors ? load_prefix(d, from, last_bytes) : load_vector(d, from);
+    };
+    if (call.adds)
+      each([&](auto& sum, std::byte* start, int v)
+               TILEWISE_LAMBDA { sum += read(start + columns[v], v); });
+    if (const std::byte* const bias = call.bias) {
+      each([&](auto& sum, std::byte*, int v)
+               TILEWISE_LAMBDA { sum += read(bias + v * HWY_MAX_BYTES, v); });
+    }
+    each([&](auto& sum, std::byte* start, int v) TILEWISE_LAMBDA {
+      ragged&& v + 1 == Vectors ? store_prefix(d, start + columns[v], sum, last_bytes)
+                                : store_vector(d, start + columns[v], sum);
+    });
+  };
+  last_bytes == 0 ? finish(false) : finish(true);
 }
 
-/// Highway 1.0.3 cannot multiply 64-bit integers, so this is left to the compiler.
+/// Highway 1.0.3 cannot multiply 64-bit integers, so this is left to the compiler. Its `a` and `c`
+/// are row-major.
 template <int Rows, int Vectors>
 void multiply_integer_tile(const TileCall& call) {
   constexpr int columns = Vectors * max_lanes<std::uint64_t>;
+  const int64_t bytes = 8 * columns - (call.last_bytes != 0 ? HWY_MAX_BYTES - call.last_bytes : 0);
   for (int r = 0; r < Rows; ++r) {
     std::uint64_t sums[columns] = {};
-    std::byte* const c = call.c + r * call.c_stride;
-    if (call.adds) std::memcpy(sums, c, sizeof(sums));
+    std::byte* const c = call.c[r] + call.c_columns[0];
+    if (call.adds) std::memcpy(sums, c, bytes);
     for (int64_t k = 0; k < call.depth; ++k) {
-      const auto factor = load<std::uint64_t>(call.a + r * call.a_stride + 8 * k);
+      const auto factor = load<std::uint64_t>(call.a[r] + 8 * k);
       for (int i = 0; i < columns; ++i)
         sums[i] += factor * load<std::uint64_t>(call.b[0] + k * call.b_stride + 8 * i);
     }
-    std::memcpy(c, sums, sizeof(sums));
+    for (int i = 0; call.bias != nullptr && 8 * i < bytes; ++i)
+      sums[i] += load<std::uint64_t>(call.bias + 8 * i);
+    std::memcpy(c, sums, bytes);
   }
 }
 

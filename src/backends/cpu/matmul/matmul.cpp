@@ -81,60 +81,107 @@ struct Finish {
   Continuation then;
 };
 
+/// A block of the output. If it has several matrices, they share `b`.
+struct Task {
+  int64_t batch;
+  int64_t batches;
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
 /// Computes blocks of the output on one thread.
 class Worker {
  public:
   Worker(const Product& product, const Finish& finish)
       : product_(product), finish_(finish), multiplier_(product.b.dtype) {}
 
-  void run(Method method, int64_t batch, int64_t row, int64_t rows, int64_t column,
-           int64_t columns) {
-    const Matrix a = Matrix(product_.a, batch).block(row, rows, 0, product_.depth());
-    const Matrix b = Matrix(product_.b, batch).block(0, product_.depth(), column, columns);
-    dst_ = Matrix(product_.dst, batch).block(row, rows, column, columns);
-    batch_ = batch;
-    first_row_ = row;
-    first_column_ = column;
+  void run(Method method, const Task& task, const std::optional<Task>& next) {
     if (method == Method::packed) {
-      run_packed(a, b);
+      run_packed(task, next);
       return;
     }
-    const Rows sums = sums_for(rows, columns);
+    const Rows sums = sums_for(task.rows, task.columns);
+    const Matrix a = left_of(task, 0, product_.depth());
+    const Matrix b = right_of(task, 0, product_.depth());
     method == Method::dots ? run_dots(sums, a, b) : run_streaming(sums, a, b);
-    write(sums, 0, rows);
+    add_bias(sums, task);
+    write(sums, task);
   }
 
  private:
   struct LeftBuffer;
   struct RightBuffer;
 
+  Matrix left_of(const Task& task, int64_t k, int64_t step) const {
+    return Matrix(product_.a, task.batch)
+        .block(task.row, task.rows, k, std::min(step, product_.depth() - k));
+  }
+  Matrix right_of(const Task& task, int64_t k, int64_t step) const {
+    return Matrix(product_.b, task.batch)
+        .block(k, std::min(step, product_.depth() - k), task.column, task.columns);
+  }
+  static Matrix part_of(const Operand& whole, const Task& task) {
+    return Matrix(whole, task.batch).block(task.row, task.rows, task.column, task.columns);
+  }
+
   Rows sums_for(int64_t rows, int64_t columns) const {
     const int64_t stride = round_up(columns, multiplier_.kernels().lanes) * multiplier_.size();
     return {scratch<Worker>(rows * stride), stride};
   }
 
-  void run_packed(const Matrix& a, const Matrix& b) {
-    const int64_t rows = a.rows.extent;
-    const int64_t depth = b.rows.extent;
-    const int64_t columns = b.columns.extent;
+  void run_packed(const Task& task, const std::optional<Task>& next) {
+    const int64_t depth = product_.depth();
     const int64_t size = multiplier_.size();
     // A block of `b` takes half of L2, and six rows of `a` at most a third of L1.
     const int64_t step_bytes =
         std::clamp<int64_t>(core_cache_bytes() / 2 / block_columns, 1024, 2048);
     const int64_t step = round_up(ceil_div(depth, ceil_div(depth * size, step_bytes)), 32);
-    const bool one_step = step >= depth;
-    const Rows all_sums = sums_for(one_step ? panel_rows : rows, columns);
+    const bool direct = multiplier_.writes_in_place(part_of(product_.dst, task));
+    const bool keeps_sums = !direct && step < depth;
+    const Rows all_sums =
+        sums_for(keeps_sums ? task.batches * task.rows : panel_rows, task.columns);
     std::byte* const left = scratch<LeftBuffer>(panel_rows * step * size);
-    std::byte* const right = scratch<RightBuffer>(step * multiplier_.padded(columns) * size);
+    std::byte* const right = scratch<RightBuffer>(step * multiplier_.padded(task.columns) * size);
+    const int64_t in_matrix = ceil_div(task.rows, panel_rows);
+    const int64_t panels = task.batches * in_matrix;
+    const auto panel_at = [&](int64_t index) {
+      const int64_t row = index % in_matrix * panel_rows;
+      return Task{task.batch + index / in_matrix,        1,           task.row + row,
+                  std::min(panel_rows, task.rows - row), task.column, task.columns};
+    };
     for (int64_t k = 0; k < depth; k += step) {
-      const int64_t count = std::min(step, depth - k);
-      const Strips strips = multiplier_.strips_of(b.block(k, count, 0, columns), right);
-      for (int64_t row = 0; row < rows; row += panel_rows) {
-        const int64_t height = std::min(panel_rows, rows - row);
-        const Rows sums = all_sums.from(one_step ? 0 : row);
-        multiplier_.multiply(sums, multiplier_.rows_of(a.block(row, height, k, count), left),
-                             strips, height, count, columns, k > 0);
-        if (k + count == depth) write(sums, row, height);
+      const bool is_last = k + step >= depth;
+      const Matrix b = right_of(task, k, step);
+      const Strips strips = multiplier_.strips_of(b, right);
+      const int64_t spans = ceil_div(b.rows.extent, span_depth) *
+                            ceil_div(task.columns, multiplier_.kernels().strip());
+      // The next block of `b` and the next panel of `a` arrive while the sums are computed.
+      std::array<Upcoming, 2> upcoming;
+      if (!is_last || next) {
+        upcoming[0] = right_of(is_last ? *next : task, is_last ? 0 : k + step, step)
+                          .upcoming(spans * task.batches * ceil_div(task.rows, tile_rows));
+      }
+      for (int64_t index = 0; index < panels; ++index) {
+        const Task panel = panel_at(index);
+        Matrix a = left_of(panel, k, step);
+        if (!multiplier_.reads_in_place(a))
+          a = multiplier_.matrix_of(multiplier_.rows_of(a, left), panel.rows, b.rows.extent);
+        upcoming[1] = left_of(panel_at((index + 1) % panels),
+                              index + 1 < panels ? k : (is_last ? 0 : k + step), step)
+                          .upcoming(spans * ceil_div(panel.rows, tile_rows));
+        const Rows sums = all_sums.from(
+            keeps_sums ? (panel.batch - task.batch) * task.rows + panel.row - task.row : 0);
+        multiplier_.multiply(
+            direct ? part_of(product_.dst, panel)
+                   : multiplier_.matrix_of(sums, panel.rows, task.columns),
+            a, strips,
+            {.adds = k > 0,
+             .bias =
+                 is_last && finish_.bias != nullptr ? finish_.bias + task.column * size : nullptr,
+             .upcoming = &upcoming});
+        if (is_last) write(direct ? std::nullopt : std::optional(sums), panel);
       }
     }
   }
@@ -154,22 +201,27 @@ class Worker {
       const int64_t depth = std::min(step, b.rows.extent - first);
       const Rows factors =
           multiplier_.rows_of(a.block(0, rows, first, depth), scratch<LeftBuffer>(rows * step * 4));
-      TileCall call{.a_stride = factors.stride,
-                    .b_stride = lowest_stride(b.rows) * b.size,
-                    .c_stride = sums.stride};
+      std::array<int64_t, most_tile_vectors> places{};
+      TileCall call{
+          .a_step = 4, .b_stride = lowest_stride(b.rows) * b.size, .c_columns = places.data()};
       for (int64_t k = first; k < first + depth; k += height) {
         call.depth = std::min(height, first + depth - k);
         call.adds = k > 0;
         for (int64_t column = 0; column < whole; column += kernels.strip()) {
-          for (int v = 0; v < kernels.tile_vectors; ++v)
+          for (int v = 0; v < kernels.tile_vectors; ++v) {
             call.b[v] = b.at(k, column + v * kernels.lanes);
+            places[v] = (column + v * kernels.lanes) * 4;
+          }
           const int64_t later = column + far;
           call.b_ahead =
               (later < whole ? b.at(k, later) : b.at(k + height, later - whole)) - call.b[0];
           for (int64_t row = 0; row < rows; row += tile_rows) {
-            call.a = factors.from(row, (k - first) * 4).data;
-            call.c = sums.from(row, column * 4).data;
-            kernels.streaming_tiles[std::min<int64_t>(tile_rows, rows - row) - 1](call);
+            const int64_t count = std::min<int64_t>(tile_rows, rows - row);
+            for (int r = 0; r < count; ++r) {
+              call.a[r] = factors.from(row + r, (k - first) * 4).data;
+              call.c[r] = sums.from(row + r).data;
+            }
+            kernels.streaming_tiles[count - 1](call);
           }
         }
       }
@@ -223,43 +275,35 @@ class Worker {
     }
   }
 
-  void write(Rows sums, int64_t row, int64_t rows) {
-    const DType dtype = multiplier_.dtype();
-    const int64_t size = multiplier_.size();
-    const int64_t width = sums.stride / size;
-    if (finish_.bias != nullptr) {
-      const Program add{
-          .inputs = 2,
-          .code = {{.opcode = Opcode::add, .compute = dtype, .result = dtype, .operands = {0, 1}}}};
-      for (int64_t i = 0; i < rows; ++i) {
-        const int64_t index = finish_.bias_by_row ? first_row_ + row + i : first_column_;
-        const std::array<Slot, 2> terms{
-            {{sums.from(i).data, dtype},
-             {const_cast<std::byte*>(finish_.bias) + index * size, dtype, finish_.bias_by_row}}};
-        interpret(add, terms[0], terms, dst_->columns.extent);
-      }
+  void add_bias(Rows sums, const Task& task) const {
+    const Program add{.inputs = 2, .code = {{.opcode = Opcode::add, .operands = {0, 1}}}};
+    for (int64_t i = 0; finish_.bias != nullptr && i < task.rows; ++i) {
+      const int64_t index = finish_.bias_by_row ? task.row + i : task.column;
+      const std::array<Slot, 2> terms{
+          {{sums.from(i).data},
+           {const_cast<std::byte*>(finish_.bias) + index * 4, float32, finish_.bias_by_row}}};
+      interpret(add, terms[0], terms, task.columns);
     }
-    if (!finish_.activation.code.empty()) {
-      const Slot all{sums.data, dtype};
-      interpret(finish_.activation, all, {&all, 1}, rows * width);
+  }
+
+  /// Without `sums`, they are in the output already.
+  void write(const std::optional<Rows>& sums, const Task& task) {
+    const bool activates = !finish_.activation.code.empty();
+    if (sums) {
+      const Slot all{sums->data, multiplier_.dtype()};
+      if (activates)
+        interpret(finish_.activation, all, {&all, 1},
+                  task.rows * sums->stride / multiplier_.size());
+      multiplier_.copier().from_rows(part_of(product_.dst, task), *sums, all.dtype);
     }
-    multiplier_.copier().from_rows(dst_->block(row, rows, 0, dst_->columns.extent), sums, dtype);
-    if (!finish_.then) return;
-    const auto part_of = [&](const Operand& whole) {
-      return Matrix(whole, batch_)
-          .block(first_row_ + row, rows, first_column_, dst_->columns.extent)
-          .in(*whole.storage);
-    };
-    continue_on(part_of(product_.dst), finish_.then, part_of);
+    const auto part = [&](const Operand& whole) { return part_of(whole, task).in(*whole.storage); };
+    if (activates && !sums) continue_on(part(product_.dst), {.program = &finish_.activation}, part);
+    if (finish_.then) continue_on(part(product_.dst), finish_.then, part);
   }
 
   const Product& product_;
   const Finish& finish_;
   Multiplier multiplier_;
-  std::optional<Matrix> dst_;
-  int64_t batch_ = 0;
-  int64_t first_row_ = 0;
-  int64_t first_column_ = 0;
 };
 
 /// Many matrices of a few elements, for which packing would cost more than the product.
@@ -374,15 +418,25 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
   };
   int64_t column_blocks = ceil_div(columns, method == Method::packed ? block_columns : 8192 / rows);
   int64_t row_blocks = ceil_div(rows, block_rows);
-  // Threads get equally many blocks. Cutting the columns repeats no packing of `b`.
-  const int64_t tasks = batches * row_blocks * column_blocks;
+  // Matrices that share `b`, but could not be folded, still share its packing.
+  const bool shares = method == Method::packed &&
+                      std::all_of(product.b.view.axes.begin(), product.b.view.axes.end() - 2,
+                                  [](const Axis& axis) { return lowest_stride(axis) == 0; });
+  int64_t groups = shares ? ceil_div(batches, std::max<int64_t>(1, block_rows / rows)) : batches;
+  // Threads get equally many blocks. Cutting the columns repeats no packing of `b`. But where that
+  // is small, rows are cut, as the ops before and after cut them, and so stay in one core's cache.
+  const int64_t all_rows = batches / groups * rows;
+  const bool by_rows =
+      method == Method::packed &&
+      (columns < threads * 2 * strip ||
+       (all_rows >= 128 * threads && 2 * all_rows > std::min(columns, product.depth()) * 3));
+  const int64_t tasks = groups * row_blocks * (by_rows ? 1 : column_blocks);
   if (tasks < 8 * threads && tasks % threads != 0) {
-    const bool by_rows =
-        method == Method::packed && (columns < threads * 2 * strip || rows > columns);
-    int64_t& blocks = by_rows ? row_blocks : column_blocks;
+    int64_t& blocks =
+        by_rows ? (batches % round_up(groups, threads) == 0 ? groups : row_blocks) : column_blocks;
     blocks = round_up(blocks, threads);
   }
-  const int64_t height = even_blocks(rows, row_blocks, rows > 512 ? 96 : tile_rows);
+  const int64_t height = even_blocks(rows, row_blocks, rows > 2048 ? 96 : tile_rows);
   const int64_t width = even_blocks(columns, column_blocks, std::max<int64_t>(strip, 32));
   row_blocks = ceil_div(rows, height);
   column_blocks = ceil_div(columns, width);
@@ -390,8 +444,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
   // Each block of columns reads all of `a`, so with many it is packed once for all.
   std::optional<Storage> packed;
   if (method == Method::packed && column_blocks > 2 &&
-      (product.a.dtype != sum_type || lowest_stride(product.a.view.axes.back()) != 1 ||
-       !product.a.view.axes.back().is_plain())) {
+      !Multiplier(b.dtype).reads_in_place({product.a, 0})) {
     const Operand distinct(*product.a.storage, product.a.dtype, without_repeats(product.a.view));
     const Operand copy(packed.emplace(distinct.view.volume() * itemsize(sum_type)), sum_type,
                        dense_view(distinct.view.extents()));
@@ -401,16 +454,21 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
 
   const double work = static_cast<double>(batches * columns) *
                       static_cast<double>(product.depth()) * (static_cast<double>(rows) + 8);
-  parallel_for(batches * row_blocks * column_blocks, static_cast<int64_t>(std::min(work, 1e15)),
+  const auto task_at = [&](int64_t index) {
+    const int64_t column = index % column_blocks * width;
+    const int64_t row = index / column_blocks % row_blocks * height;
+    const int64_t group = index / column_blocks / row_blocks;
+    const int64_t batch = group * (batches / groups) + std::min(group, batches % groups);
+    return Task{batch,  batches / groups + (group < batches % groups ? 1 : 0),
+                row,    std::min(height, rows - row),
+                column, std::min(width, columns - column)};
+  };
+  parallel_for(groups * row_blocks * column_blocks, static_cast<int64_t>(std::min(work, 1e15)),
                [&](int64_t begin, int64_t end) {
                  Worker worker(product, finish);
-                 for (int64_t task = begin; task < end; ++task) {
-                   const int64_t column = task % column_blocks * width;
-                   const int64_t row = task / column_blocks % row_blocks * height;
-                   worker.run(method, task / column_blocks / row_blocks, row,
-                              std::min(height, rows - row), column,
-                              std::min(width, columns - column));
-                 }
+                 for (int64_t i = begin; i < end; ++i)
+                   worker.run(method, task_at(i),
+                              i + 1 < end ? std::optional(task_at(i + 1)) : std::nullopt);
                });
   if (!continues) continue_on_all();
   return true;

@@ -3,6 +3,7 @@
 #include "backends/cpu/plan_cache.hpp"
 #include "layout/algebra.hpp"
 
+#include <bit>
 #include <cstring>
 
 namespace tilewise::cpu {
@@ -52,6 +53,16 @@ Matrix Matrix::transposed() const {
   Matrix turned = *this;
   std::swap(turned.rows, turned.columns);
   return turned;
+}
+
+Upcoming Matrix::upcoming(int64_t spans) const {
+  if (rows.stride() < columns.stride()) return transposed().upcoming(spans);
+  const int64_t run_bytes =
+      at(std::min(rows.period(), rows.extent) - 1, columns.extent - 1) - at(0, 0) + size;
+  const int64_t runs = ceil_div(rows.extent, rows.period());
+  if (run_bytes <= 0 || runs * run_bytes > 3 * rows.extent * columns.extent * size) return {};
+  return {at(0, 0), run_bytes, rows.stride() * size, runs,
+          std::min<int64_t>(8, ceil_div(runs * ceil_div(run_bytes, cache_line), spans))};
 }
 
 void BlockCopier::copy(std::byte* dst, DType to, const View& dst_view, const std::byte* src,
@@ -116,24 +127,81 @@ Strips Multiplier::strips_of(const Matrix& b, std::byte* buffer) {
   return {buffer, strip_bytes, depth * strip_bytes};
 }
 
+bool Multiplier::reads_in_place(const Matrix& a) const {
+  if (a.dtype != dtype_) return false;
+  if (!is_floating_point(dtype_)) return is_row_major(a);
+  // Along a plain axis with a long stride, each step would be a line and a page of its own.
+  const Axis& depth = a.columns;
+  if (depth.is_plain()) return std::abs(depth.stride()) <= Layout::face_size;
+  return depth.bits[0] >= 4 && depth.origin % span_depth == 0 && depth.step == 1;
+}
+
+bool Multiplier::writes_in_place(const Matrix& c) const {
+  return c.dtype == dtype_ && is_floating_point(dtype_) && runs_in_faces(c.columns);
+}
+
+void Multiplier::multiply(const Matrix& c, const Matrix& a, const Strips& b, TileCall call) const {
+  const int lanes = kernels_.lanes;
+  const int64_t columns = c.columns.extent;
+  SmallVector<int64_t, 64> places;
+  for (int64_t column = 0; column < columns; column += lanes)
+    places.push_back(c.columns.offset(column) * c.size);
+  call.depth = a.columns.extent;
+  call.a_step = lowest_stride(a.columns) * a.size;
+  for (int span = 0; span < 2 && !a.columns.is_plain(); ++span) {
+    call.a_jumps[span] =
+        a.at(0, (span + 1) * span_depth) - a.at(0, span * span_depth) - span_depth * call.a_step;
+  }
+  call.b_stride = b.row_stride;
+  const std::byte* const bias = call.bias;
+  const std::byte* const first = a.data + a.columns.offset(0) * a.size;
+  const int64_t last_bytes = (columns & (lanes - 1)) * c.size;
+  const int64_t vectors = std::ssize(places);
+  const int64_t step = kernels_.tile_vectors;
+  for (int64_t row = 0; row < c.rows.extent; row += tile_rows) {
+    const int64_t rows = std::min<int64_t>(tile_rows, c.rows.extent - row);
+    const auto locate = [&](auto& starts, auto* base, const Axis& axis) {
+      const int64_t size = c.size;
+      if (axis.is_plain()) {
+        for (int r = 0; r < rows; ++r) starts[r] = base + (row + r) * axis.stride() * size;
+      } else {
+        for (int r = 0; r < rows; ++r) starts[r] = base + axis.offset(row + r) * size;
+      }
+    };
+    locate(call.a, first, a.rows);
+    locate(call.c, c.data, c.rows);
+    call.b[0] = b.data;
+    for (int64_t vector = 0; vector < vectors; vector += step, call.b[0] += b.strip_stride) {
+      call.c_columns = &places[vector];
+      call.last_bytes = vector + step >= vectors ? last_bytes : 0;
+      if (bias != nullptr) call.bias = bias + vector * lanes * c.size;
+      kernels_.tiles[rows - 1][std::min(step, vectors - vector) - 1](call);
+    }
+  }
+}
+
 void Multiplier::multiply(Rows c, Rows a, const Strips& b, int64_t rows, int64_t depth,
                           int64_t columns, bool adds) const {
   const int64_t strip = kernels_.strip();
-  const int64_t last_vectors = ceil_div((columns - 1) % strip + 1, kernels_.lanes);
+  const int64_t vector_bytes = kernels_.lanes * size();
+  std::array<int64_t, most_tile_vectors> places{};
   TileCall call{.depth = depth,
-                .a_stride = a.stride,
+                .a_step = size(),
                 .b_stride = b.row_stride,
-                .c_stride = c.stride,
+                .c_columns = places.data(),
                 .adds = adds};
   for (int64_t row = 0; row < rows; row += tile_rows) {
     const auto& by_vectors = kernels_.tiles[std::min<int64_t>(tile_rows, rows - row) - 1];
-    call.a = a.from(row).data;
+    for (int r = 0; r < tile_rows; ++r) {
+      call.a[r] = a.from(row + r).data;
+      call.c[r] = c.from(row + r).data;
+    }
     call.b[0] = b.data;
-    call.c = c.from(row).data;
-    for (int64_t left = columns; left > 0; left -= strip) {
-      by_vectors[(left > strip ? kernels_.tile_vectors : last_vectors) - 1](call);
-      call.b[0] += b.strip_stride;
-      call.c += strip * size();
+    int64_t place = 0;
+    for (int64_t left = columns; left > 0; left -= strip, call.b[0] += b.strip_stride) {
+      for (int v = 0; v < most_tile_vectors; ++v) places[v] = place + v * vector_bytes;
+      place += kernels_.tile_vectors * vector_bytes;
+      by_vectors[(std::min(left, strip) - 1) >> std::countr_zero<unsigned>(kernels_.lanes)](call);
     }
   }
 }

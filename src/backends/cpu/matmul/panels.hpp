@@ -13,9 +13,13 @@ namespace tilewise::cpu {
 /// One matrix of an operand: its last two axes at one index of the others.
 struct Matrix {
   Matrix(const primitives::Operand& operand, int64_t batch);
+  Matrix(std::byte* data, DType dtype, const Axis& rows, const Axis& columns)
+      : data(data), dtype(dtype), size(itemsize(dtype)), rows(rows), columns(columns) {}
 
   Matrix block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const;
   Matrix transposed() const;
+  /// Its memory, to be fetched over `spans`. Nothing if it is scattered.
+  Upcoming upcoming(int64_t spans) const;
   /// As an operand, given the storage that it lies in.
   primitives::Operand in(const Storage& storage) const {
     return {storage, dtype, {.base = (data - storage.data()) / size, .axes = {rows, columns}}};
@@ -85,6 +89,15 @@ class Multiplier {
   /// The same for `b`. The buffer has room for whole strips.
   Strips strips_of(const Matrix& b, std::byte* buffer);
 
+  /// Whether kernels can read or write these matrices where they are.
+  bool reads_in_place(const Matrix& a) const;
+  bool writes_in_place(const Matrix& c) const;
+  Matrix matrix_of(Rows rows, int64_t height, int64_t width) const {
+    return {rows.data, dtype_, Axis::plain(height, rows.stride / size()), Axis::plain(width, 1)};
+  }
+
+  /// `c` = or += `a` times `b`, with the `adds`, `bias` and `upcoming` of `call`.
+  void multiply(const Matrix& c, const Matrix& a, const Strips& b, TileCall call) const;
   /// `c` = or += `a` times `b`. The rows of `c` have room for whole vectors.
   void multiply(Rows c, Rows a, const Strips& b, int64_t rows, int64_t depth, int64_t columns,
                 bool adds) const;
