@@ -16,7 +16,7 @@ demo: configure
 
 test: build .venv/has-test
 	ctest --preset dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto $(ARGS)
 
 bench: build .venv/has-test
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/bench.py $(ARGS)
@@ -60,11 +60,14 @@ test-install: system-packages
 clean:
 	rm -rf build .venv
 
-# The .pth file makes the package in the build folder importable in .venv.
+# The .pth file makes the package in the build folder importable in .venv, and the script stands for
+# the command that pip would install.
 .PHONY: configure
 configure: system-packages .venv/has-build
 	test -f build/dev/build.ninja || cmake --preset dev
 	echo "$(CURDIR)/build/dev/python" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/tilewise-dev.pth"
+	printf '#!/bin/sh\nexec "%s" -m tilewise "$$@"\n' "$(CURDIR)/$(BIN)/python" > $(BIN)/tilewise
+	chmod +x $(BIN)/tilewise
 
 system-packages:
 	@scripts/install-system-packages.sh

@@ -47,6 +47,18 @@ tilewise_require(
 tilewise_require(
   nlohmann_json nlohmann-json3-dev https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz)
 
+tilewise_require(
+  FlatBuffers "libflatbuffers-dev flatbuffers-compiler"
+  https://github.com/google/flatbuffers/archive/refs/tags/v24.3.25.tar.gz
+  OPTIONS FLATBUFFERS_BUILD_TESTS=OFF FLATBUFFERS_INSTALL=OFF)
+if(TARGET flatc)
+  set(FLATC flatc)
+  set(FLATBUFFERS_HEADERS flatbuffers)
+else()
+  find_program(FLATC flatc REQUIRED)
+  set(FLATBUFFERS_HEADERS flatbuffers::flatbuffers)
+endif()
+
 if(TILEWISE_TESTS)
   tilewise_require(
     GTest libgtest-dev https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz

@@ -3,6 +3,7 @@
 It runs at full size on random weights, and is compared with petr_in_torch.py.
 """
 
+import argparse
 import math
 import time
 
@@ -84,6 +85,7 @@ def random_inputs(shape: tuple[int, ...] = (1, 6, 256, 20, 50)) -> tuple[tw.Tens
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     import petr_in_torch
     import torch
 

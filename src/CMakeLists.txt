@@ -1,5 +1,10 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(tilewise SHARED ${sources})
+set(schema ${CMAKE_CURRENT_SOURCE_DIR}/io/tensorbin.fbs)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${generated}/tensorbin_generated.h
+                   COMMAND ${FLATC} --cpp -o ${generated} ${schema} DEPENDS ${schema})
+add_library(tilewise SHARED ${sources} ${generated}/tensorbin_generated.h)
+target_include_directories(tilewise SYSTEM PRIVATE ${generated})
 add_library(tilewise::tilewise ALIAS tilewise)
 
 target_compile_features(tilewise PUBLIC cxx_std_20)
@@ -8,7 +13,8 @@ target_include_directories(
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tilewise PRIVATE hwy::hwy TBB::tbb fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tilewise PRIVATE hwy::hwy TBB::tbb fmt::fmt nlohmann_json::nlohmann_json
+                                       ${FLATBUFFERS_HEADERS})
 set_target_properties(tilewise PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 if(NOT SKBUILD)
   set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}

@@ -135,7 +135,8 @@ void train(const Arguments& arguments) {
     const Tensor inputs = narrow(windows, 1, 0, arguments.length).to(Layout::tile());
     const Tensor targets = flatten(narrow(windows, 1, 1, arguments.length));
 
-    const Tensor loss = cross_entropy(model.logits(flatten(model(inputs), 0, 1)), targets);
+    const Tensor loss =
+        cross_entropy(model.logits(flatten(model(inputs), 0, 1)).to(float32), targets);
     loss.backward();
     optim::clip_grad_norm_(model.parameters(), 1.0, 2, /*error_if_nonfinite=*/true);
     optimizer.step();

@@ -22,9 +22,18 @@ struct Safetensors {
 /// reach the file.
 Safetensors load_safetensors(const std::filesystem::path& path);
 
-/// Stores the logical values of tensors of any layout. `path` is replaced in one step once all is
-/// on the disk, so tensors that were loaded from it keep their values.
-void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
-                      const Metadata& metadata = {});
+/// Stores the logical values of tensors of any layout, each as its own dtype or that in `dtypes`.
+/// Block floats become bfloat16, which is exact. `path` is replaced in one step once all is on the
+/// disk, so tensors that were loaded from it keep their values.
+void save_safetensors(const std::filesystem::path& path, TensorMap tensors,
+                      const Metadata& metadata = {},
+                      const std::map<std::string, DType>& dtypes = {});
+
+/// Maps a file of TT-NN's `dump_tensor`, and gives its tensor in the layout that it was stored in.
+Tensor load_tensorbin(const std::filesystem::path& path);
+
+/// Writes a file for TT-NN's `load_tensor`, in one step. Without `sync` it does not wait for the
+/// disk, so that a kill is still safe, but a loss of power may leave a file that fails to load.
+void save_tensorbin(const std::filesystem::path& path, const Tensor& tensor, bool sync = true);
 
 }  // namespace tilewise

@@ -60,6 +60,8 @@ struct Update {
   /// A running sum of the gradient, and for Adam one of its square.
   OptionalTensor first;
   OptionalTensor second;
+  /// For AMSGrad: the largest `second` so far, which then takes its place in the step.
+  OptionalTensor largest_second;
 
   double coupled_decay = 0;  ///< gradient += this * weight
   double shrink = 1;         ///< weight *= this

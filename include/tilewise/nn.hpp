@@ -80,6 +80,23 @@ struct AttentionOptions {
   bool average_attn_weights = true;
 };
 
+struct AttentionLayer {
+  /// For the queries, keys and values, one after another, and for the result.
+  Tensor in_proj_weight;
+  OptionalTensor in_proj_bias;
+  Tensor out_proj_weight;
+  OptionalTensor out_proj_bias;
+  int64_t num_heads;
+  double dropout;
+  bool batch_first;
+};
+
+/// What `MultiheadAttention` computes: the result and, if they are needed, the weights.
+std::pair<Tensor, OptionalTensor> multi_head_attention(const AttentionLayer& layer,
+                                                       const Tensor& query, const Tensor& key,
+                                                       const Tensor& value,
+                                                       const AttentionOptions& options);
+
 /// Inputs are (length, batch, width), or with `batch_first` (batch, length, width), or have no
 /// batch.
 class MultiheadAttention : public Module {

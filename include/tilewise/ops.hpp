@@ -4,6 +4,7 @@
 
 #include <tilewise/operators.hpp>
 #include <tilewise/ops/arithmetic.hpp>
+#include <tilewise/ops/convolution.hpp>
 #include <tilewise/ops/creation.hpp>
 #include <tilewise/ops/functions.hpp>
 #include <tilewise/ops/indexing.hpp>
@@ -12,4 +13,5 @@
 #include <tilewise/ops/movement.hpp>
 #include <tilewise/ops/nn.hpp>
 #include <tilewise/ops/reductions.hpp>
+#include <tilewise/ops/updates.hpp>
 #include <tilewise/ops/views.hpp>

@@ -32,7 +32,8 @@ struct Transfer {
 };
 
 /// Copies each source to its destination, which has the same extents, casting where the dtypes
-/// differ. No element is written twice, or both read and written.
+/// differ. No element is written twice, or both read and written. A source may be block floats, as
+/// may `b` of `matmul`; no other operand is.
 void copy(std::span<const Transfer> transfers);
 
 /// Runs `program` on each element of `inputs`, which have the extents of `dst`. An input either

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <tilewise/device.hpp>
+#include <tilewise/layout.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 namespace tilewise {
@@ -23,6 +25,16 @@ class Deferred {
  public:
   virtual ~Deferred() = default;
   virtual void run(std::byte* data, std::size_t bytes) const = 0;
+};
+
+/// How block floats lie in a storage. Views count elements, as if they were plain tiles.
+struct Packing {
+  Layout layout;
+  /// The logical size of each matrix, beyond which no element takes part in an exponent.
+  std::int64_t rows;
+  std::int64_t columns;
+  /// Whether the codes of the padding are known to be zero.
+  bool is_clean;
 };
 
 /// A block of memory that tensors share.
@@ -46,6 +58,9 @@ class Storage {
   std::size_t size() const { return size_; }
   Access access() const { return access_; }
   Device device() const { return device_; }
+
+  /// Set for block floats, before any tensor is made.
+  std::optional<Packing> packing;
 
   /// Comes before each write to a tensor that is not new.
   void will_write() {

@@ -96,7 +96,7 @@ class Tensor {
 
   const std::shared_ptr<Storage>& storage() const { return data_->storage; }
   const View& view() const { return data_->view; }
-  /// The address of the first element.
+  /// The address of the first element or, for block floats, of its exponent.
   void* data() const;
   /// Another view of this tensor's storage, which the caller has kept within it. It is detached.
   Tensor with_view(const View& view) const;
@@ -127,6 +127,7 @@ class Tensor {
 
   /// Converts the layout, dtype and device in one pass. Returns this tensor if nothing changes.
   /// The result's padding is `pad_value`: by default 0, or the value given to `pad_to_tile`.
+  /// Block floats need tiles: going to one implies them, and leaving them gives bfloat16.
   Tensor to(const Options& options, const std::optional<Scalar>& pad_value = std::nullopt) const;
   Tensor contiguous() const;
   Tensor clone() const;

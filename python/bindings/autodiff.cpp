@@ -66,8 +66,7 @@ void bind_autodiff(nb::module_& module, TensorClass& tensor) {
           [](Parameter* self, const Tensor& data, bool requires_grad) {
             new (self) Parameter(as_leaf(data.detach(), requires_grad));
           },
-          "data"_a, "requires_grad"_a = true)
-      .def_static("_of", [](const Tensor& leaf) { return Parameter(leaf); }, "leaf"_a);
+          "data"_a, "requires_grad"_a = true);
 }
 
 }  // namespace tilewise::python

@@ -20,7 +20,7 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 }
 
 DType dtype_from(nb::dlpack::dtype wanted) {
-  for (int index = 0; index < dtype_count; ++index) {
+  for (int index = 0; index < plain_dtype_count; ++index) {
     if (dlpack_dtype(static_cast<DType>(index)) == wanted) return static_cast<DType>(index);
   }
   throw TypeError(fmt::format(
@@ -96,7 +96,8 @@ nb::object share(const Tensor& tensor, DType as, bool writable) {
 }
 
 Tensor row_major_copy(const Tensor& tensor) {
-  return empty(tensor.shape(), tensor.dtype()).copy_(tensor.detach());
+  return empty(tensor.shape(), is_block_float(tensor.dtype()) ? float32 : tensor.dtype())
+      .copy_(tensor.detach());
 }
 
 /// A write from outside would not be seen by the backward pass that is to read the memory.
@@ -136,7 +137,7 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
   const Tensor plain =
       self.layout().is_tiled() || copy.value_or(unsafe) ? row_major_copy(self) : self;
   const bool writable = copy == true || !(read_only || repeats_elements(plain));
-  return share<nb::array_api>(plain, self.dtype(), writable)
+  return share<nb::array_api>(plain, plain.dtype(), writable)
       .attr("__dlpack__")("stream"_a = stream, "max_version"_a = max_version,
                           "dl_device"_a = dl_device);
 }
@@ -161,7 +162,8 @@ void bind_exchange(nb::module_& module, TensorClass& tensor) {
              "It is the inverse of `Tensor.tobytes`.");
   tensor
       .def("numpy", &to_numpy, nb::sig("def numpy(self) -> NDArray[typing.Any]"),
-           "The logical values: the same memory if the tensor is row-major, else a copy.")
+           "The logical values: the same memory if the tensor is row-major, else a copy.\n\nBlock "
+           "floats come as float32.")
       .def(
           "tolist",
           [](const Tensor& self) {

@@ -14,7 +14,18 @@ void bind_files(nb::module_& module) {
         return std::pair(std::move(file.tensors), std::move(file.metadata));
       },
       "path"_a);
-  module.def("_save_safetensors", &save_safetensors, "path"_a, "tensors"_a, "metadata"_a);
+  // It empties `tensors`, so that each can be let go once it is written.
+  module.def(
+      "_save_safetensors",
+      [](const std::filesystem::path& path, nb::typed<nb::dict, nb::str, Tensor> tensors,
+         const Metadata& metadata, const std::map<std::string, DType>& dtypes) {
+        auto taken = nb::cast<TensorMap>(tensors);
+        tensors.clear();
+        save_safetensors(path, std::move(taken), metadata, dtypes);
+      },
+      "path"_a, "tensors"_a, "metadata"_a, "dtypes"_a);
+  module.def("_load_tensorbin", &load_tensorbin, "path"_a);
+  module.def("_save_tensorbin", &save_tensorbin, "path"_a, "tensor"_a, "sync"_a);
 }
 
 }  // namespace tilewise::python

@@ -68,6 +68,8 @@ void bind_facts(nb::module_& module, TensorClass& tensor) {
       .def_prop_ro(
           "pad_value", [](const Tensor& self) { return self.padding().value; },
           "What `tobytes` writes round the logical elements.")
+      .def("_shares_storage", [](const Tensor& self,
+                                 const Tensor& other) { return self.storage() == other.storage(); })
       .def_prop_ro("_padded_to_tile", [](const Tensor& self) { return self.padding().to_tile; })
       .def("size", shape, nb::sig("def size(self) -> Shape"), "The shape, or the size of a dim.")
       .def(

@@ -6,6 +6,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/tuple.h>
 
 namespace tilewise::python {
 namespace {
@@ -15,16 +16,11 @@ using nn::Module;
 void bind_module(nb::module_& module) {
   nb::class_<Module>(module, "_Module")
       .def(nb::init<>())
-      .def("forward", &Module::forward, "input"_a)
       .def("register_parameter", &Module::register_parameter)
       .def("register_buffer", &Module::register_buffer)
       .def("register_module", &Module::register_module<Module>)
       .def("unregister", &Module::unregister)
-      .def("child", &Module::child)
-      .def("is_parameter",
-           [](const Module& self, std::string_view name) {
-             return self.role(name) == Module::Role::parameter;
-           })
+      .def("tensor", &Module::tensor)
       .def("named_parameters", &Module::named_parameters)
       .def("named_buffers", &Module::named_buffers)
       .def("named_state", &Module::named_state)
@@ -39,37 +35,30 @@ void bind_module(nb::module_& module) {
       .def("to", [](Module& self, const nb::args& targets) { self.to(read_targets(targets, {})); });
 }
 
+/// The checked and initialised parameters of a new layer.
+template <class Layer, class... Args>
+nn::NamedTensors initial(Args... args) {
+  return Layer(args...).named_parameters();
+}
+
 void bind_layers(nb::module_& module) {
-  nb::class_<nn::Linear, Module>(module, "_Linear").def(nb::init<int64_t, int64_t, bool>());
-  nb::class_<nn::Embedding, Module>(module, "_Embedding")
-      .def(nb::init<int64_t, int64_t, std::optional<int64_t>>(), "rows"_a, "width"_a,
-           "padding_idx"_a.none())
-      .def_rw("padding_idx", &nn::Embedding::padding_idx);
-  nb::class_<nn::LayerNorm, Module>(module, "_LayerNorm")
-      .def(nb::init<const Ints&, double, bool, bool>())
-      .def_rw("eps", &nn::LayerNorm::eps);
-  nb::class_<nn::GroupNorm, Module>(module, "_GroupNorm")
-      .def(nb::init<int64_t, int64_t, double, bool>())
-      .def_rw("num_groups", &nn::GroupNorm::num_groups)
-      .def_rw("eps", &nn::GroupNorm::eps);
-  nb::class_<nn::Dropout, Module>(module, "_Dropout")
-      .def(nb::init<double>())
-      .def_rw("p", &nn::Dropout::p);
-  using Attention = nn::MultiheadAttention;
-  nb::class_<Attention, Module>(module, "_MultiheadAttention")
-      .def(nb::init<int64_t, int64_t, double, bool, bool>())
-      .def_rw("dropout", &Attention::dropout)
-      .def_rw("batch_first", &Attention::batch_first)
-      .def(
-          "attend",
-          [](Attention& self, const Tensor& query, const Tensor& key, const Tensor& value,
-             const OptionalTensor& key_padding_mask, const OptionalTensor& attn_mask,
-             bool is_causal, bool need_weights, bool average) {
-            return self.attend(query, key, value,
-                               {key_padding_mask, attn_mask, is_causal, need_weights, average});
-          },
-          "query"_a, "key"_a, "value"_a, "key_padding_mask"_a.none(), "attn_mask"_a.none(),
-          "is_causal"_a, "need_weights"_a, "average"_a);
+  module.def("_linear_parameters", &initial<nn::Linear, int64_t, int64_t, bool>);
+  module.def("_embedding_parameters",
+             &initial<nn::Embedding, int64_t, int64_t, std::optional<int64_t>>, "rows"_a, "width"_a,
+             "padding_idx"_a.none());
+  module.def("_layer_norm_parameters", &initial<nn::LayerNorm, const Ints&, double, bool, bool>);
+  module.def("_group_norm_parameters", &initial<nn::GroupNorm, int64_t, int64_t, double, bool>);
+  module.def("_attention_parameters",
+             &initial<nn::MultiheadAttention, int64_t, int64_t, double, bool>);
+  module.def(
+      "_multi_head_attention",
+      [](const std::tuple<Tensor, OptionalTensor, Tensor, OptionalTensor, int64_t, double, bool>&
+             layer,
+         const Tensor& query, const Tensor& key, const Tensor& value,
+         const std::tuple<OptionalTensor, OptionalTensor, bool, bool, bool>& options) {
+        return nn::multi_head_attention(std::make_from_tuple<nn::AttentionLayer>(layer), query, key,
+                                        value, std::make_from_tuple<nn::AttentionOptions>(options));
+      });
 }
 
 void bind_optimizer(nb::module_& module) {
@@ -98,8 +87,7 @@ void bind_optimizer(nb::module_& module) {
           },
           [](Optimizer& self, const std::vector<Settings>& settings) {
             if (settings.size() != self.settings().size())
-              throw ValueError(
-                  "param_groups: groups are added with add_param_group, and cannot be removed");
+              throw ValueError("settings: there must be one for each group");
             std::ranges::copy(settings, self.settings().begin());
           })
       .def("step", [](Optimizer& self) { self.step(); })

@@ -27,6 +27,7 @@ void bind_dtypes(nb::module_& module) {
       .def("__str__", repr)
       .def_prop_ro("itemsize", &itemsize, "Bytes in one element.")
       .def_prop_ro("is_floating_point", &is_floating_point)
+      .def_prop_ro("is_block_float", &is_block_float)
       .def_prop_ro("is_signed", &is_signed);
   module.def("promote_types", &promote_types, "type1"_a, "type2"_a,
              "The dtype of a result that is computed from both.");

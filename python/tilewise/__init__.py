@@ -1,6 +1,6 @@
 """Tensors of any rank, row-major or in 32x32 tiles, at the speed of memory."""
 
-from . import _pickling
+from . import _pickling, _picture
 from . import nn as nn
 from . import optim as optim
 from ._arrays import asarray as asarray
@@ -32,5 +32,8 @@ uint16 = DType.uint16
 uint32 = DType.uint32
 uint64 = DType.uint64
 bool = DType.bool_
+bfloat8_b = DType.bfloat8_b
+bfloat4_b = DType.bfloat4_b
 
 _pickling.register()
+_picture.register()

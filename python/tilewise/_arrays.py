@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._native import Device, DType, Layout, Tensor, _borrow
+from ._native import Device, DType, Layout, Tensor, _borrow, is_grad_enabled
 
 _NUMBERS = (bool, int, float)
 _NESTED = (list, tuple, range)
@@ -40,6 +40,8 @@ def asarray(
         raise TypeError(f"asarray: {dtype!r} is not a Tilewise dtype, such as tilewise.float32")
     if hasattr(obj, "__dlpack__"):
         source = from_dlpack(obj)
+    elif is_grad_enabled() and _holds_tracked(obj):
+        raise TypeError("asarray: tensors in a list would lose their gradients; use stack")
     elif type(_first_leaf(obj)) in _NUMBERS:
         source = _from_numpy(_read_numbers(obj, dtype))
         if dtype is None and source.dtype is DType.float64:
@@ -76,6 +78,25 @@ def as_tensors(op: str, named: Mapping[str, Any]) -> dict[str, Tensor]:
         if not hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
             raise TypeError(f"{op}: {name!r} is a {type(value).__name__}, not a tensor or an array")
     return {name: asarray(value) for name, value in named.items()}
+
+
+def cast_exactly(
+    source: Tensor, dtype: DType, layout: Layout | None = None, pad_value: float | None = None
+) -> Tensor:
+    """`to`, but an integer that an integer dtype cannot hold is an error."""
+    floats = source.dtype.is_floating_point or dtype.is_floating_point
+    if not floats and dtype is not source.dtype and dtype is not DType.bool_ and source.numel():
+        limits = np.iinfo(dtype.name)
+        for extreme in (source.min().item(), source.max().item()):
+            if not limits.min <= extreme <= limits.max:
+                raise ValueError(f"the integer {extreme} does not fit {dtype.name}")
+    return source.to(dtype=dtype, layout=layout, pad_value=pad_value)
+
+
+def _holds_tracked(obj: Any, depth: int = 0) -> bool:
+    if not isinstance(obj, list | tuple) or depth > 32 or set(map(type, obj)) <= set(_NUMBERS):
+        return isinstance(obj, Tensor) and obj.requires_grad
+    return any(_holds_tracked(item, depth + 1) for item in obj if item is not obj)
 
 
 def _first_leaf(obj: Any) -> Any:

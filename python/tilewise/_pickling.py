@@ -37,6 +37,10 @@ def restore_tensor(
     return borrowed.to(layout, pad_value=pad_value) if layout.is_tiled else borrowed.clone()
 
 
+def restore_packed(values: Tensor, dtype: DType, pad_value: float) -> Tensor:
+    return values.to(dtype, pad_value=pad_value)
+
+
 def restore_leaf(values: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
     return (
         Parameter(values, requires_grad) if is_parameter else values.requires_grad_(requires_grad)
@@ -46,6 +50,11 @@ def restore_leaf(values: Tensor, requires_grad: bool, is_parameter: bool) -> Ten
 def _reduce_tensor(x: Tensor) -> _Reduced:
     if x.requires_grad or isinstance(x, Parameter):
         return restore_leaf, (x.detach(), x.requires_grad, isinstance(x, Parameter))
+    if x.dtype.is_block_float:
+        # Blocks that a view has regrouped could not be packed again without loss.
+        exact = x.to(DType.bfloat16)
+        is_intact = exact.to(x.dtype).to(DType.bfloat16).tobytes() == exact.tobytes()
+        return restore_packed, (exact, x.dtype if is_intact else exact.dtype, x.pad_value)
     values = x[...].to(ROW_MAJOR).tobytes()
     facts = tuple(x.shape), x.dtype, x.layout, x.pad_value, x._padded_to_tile
     return restore_tensor, (values, *facts)

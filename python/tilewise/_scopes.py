@@ -1,9 +1,14 @@
 """Settings that hold for one thread inside a `with` block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import wraps
+from inspect import isgeneratorfunction
+from typing import Any, TypeVar, cast
 
 from ._native import _BackendScope, _FusionScope, _set_grad_enabled
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -36,15 +41,50 @@ class set_grad_enabled(AbstractContextManager[None]):
         _set_grad_enabled(self._before)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+class _GradMode:
+    """A `with` block that may be used again, or a decorator of a function or a generator."""
+
+    _mode: bool
+
+    def __new__(cls, function: Any = None) -> Any:
+        scope = super().__new__(cls)
+        return scope if function is None else scope(function)
+
+    def __enter__(self) -> None:
+        vars(self).setdefault("before", []).append(_set_grad_enabled(self._mode))
+
+    def __exit__(self, *error: object) -> None:
+        _set_grad_enabled(vars(self)["before"].pop())
+
+    def __call__(self, function: Function) -> Function:
+        def call(part: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            with set_grad_enabled(self._mode):
+                return part(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            # The caller's own mode holds while the generator waits.
+            with closing(function(*args, **kwargs)) as generator:
+                sent = None
+                while True:
+                    try:
+                        value = call(generator.send, sent)
+                    except StopIteration as stop:
+                        return stop.value
+                    sent = yield value
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return call(function, *args, **kwargs)
+
+        return cast(Function, wraps(function)(generate if isgeneratorfunction(function) else run))
+
+
+class no_grad(_GradMode):
     """Records none of this thread's ops, in a `with` block or a decorated function."""
-    with set_grad_enabled(False):
-        yield
+
+    _mode = False
 
 
-@contextmanager
-def enable_grad() -> Iterator[None]:
+class enable_grad(_GradMode):
     """Records ops again inside `no_grad`."""
-    with set_grad_enabled(True):
-        yield
+
+    _mode = True

@@ -28,6 +28,7 @@ class Optimizer:
         self._core = _Optimizer(algorithm)
         self.defaults = defaults
         self.param_groups: list[dict[str, Any]] = []
+        self._members: list[list[Tensor]] = []
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -36,8 +37,12 @@ class Optimizer:
         params = param_group["params"]
         group = {**self.defaults, **param_group}
         group["params"] = [params] if isinstance(params, Tensor) else list(params)
+        for parameter in group["params"]:
+            if not isinstance(parameter, Tensor):
+                raise TypeError(f"a parameter must be a tensor, not a {type(parameter).__name__}")
         self._core.add_group(group["params"], self._settings_of(group))
         self.param_groups.append(group)
+        self._members.append(list(group["params"]))
 
     def step(self) -> None:
         """Updates each parameter that has a gradient."""
@@ -67,6 +72,9 @@ class Optimizer:
         return settings
 
     def _synchronized(self) -> _Optimizer:
+        listed = [list(map(id, group["params"])) for group in self.param_groups]
+        if listed != [list(map(id, members)) for members in self._members]:
+            raise ValueError("param_groups: only settings may change; use add_param_group")
         self._core.settings = [self._settings_of(group) for group in self.param_groups]
         return self._core
 

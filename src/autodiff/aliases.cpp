@@ -14,7 +14,10 @@ namespace {
 class Geometry {
  public:
   Geometry(const Tensor& view, const Tensor& base)
-      : part_(view.view()), whole_(base.view()), dtype_(base.dtype()), layout_(base.layout()) {
+      : part_(view.view()),
+        whole_(base.view()),
+        dtype_(gradient_type(base.dtype())),
+        layout_(base.layout()) {
     if (overlaps_itself(whole_)) {
       fail<GradientError>("backward",
                           "elements of the tensor of shape {} share memory, so those of a view "

@@ -48,7 +48,8 @@ class Pass {
       Node& node = *visit.node;
       const std::scoped_lock lock(node.mutex);
       if (node.grad) {
-        *node.grad += grad;
+        // The graph itself may have saved the old sum.
+        node.grad = node.grad->storage()->is_saved() ? * node.grad + grad : * node.grad += grad;
       } else {
         node.grad = owned(std::move(grad));
       }
@@ -105,7 +106,7 @@ class Pass {
       fail(op_, "the gradient of an output of shape {} has shape {}", text(output.shape()),
            text(gradient->shape()));
     }
-    return gradient ? gradient->detach() : ones_like(output);
+    return gradient ? gradient->detach() : ones_like(output, gradient_type(output.dtype()));
   }
 
   Visit& visit(Node* node) {

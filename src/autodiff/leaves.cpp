@@ -33,9 +33,10 @@ OptionalTensor Tensor::grad() const {
 }
 
 void Tensor::set_grad(const OptionalTensor& grad) const {
-  if (grad && (grad->shape() != shape() || grad->dtype() != dtype())) {
-    fail("grad", "it must be {} of shape {} like the tensor, not {} of shape {}", name(dtype()),
-         text(shape()), name(grad->dtype()), text(grad->shape()));
+  if (grad && (grad->shape() != shape() || grad->dtype() != autodiff::gradient_type(dtype()))) {
+    fail("grad", "it must be {} of shape {} like the tensor, not {} of shape {}",
+         name(autodiff::gradient_type(dtype())), text(shape()), name(grad->dtype()),
+         text(grad->shape()));
   }
   if (grad && !Links::any_node(*this)) requires_grad_().requires_grad_(false);
   const auto& node = Links::any_node(*this);

@@ -19,7 +19,7 @@ Node::Node(std::string_view op, const Tensor& result, std::vector<std::shared_pt
     : op(op),
       sequence(++nodes_made),
       sizes(result.shape().sizes()),
-      dtype(result.dtype()),
+      dtype(gradient_type(result.dtype())),
       layout(result.layout()),
       is_leaf(step == nullptr),
       inputs(std::move(inputs)),
@@ -79,25 +79,28 @@ const std::shared_ptr<Node>& Links::any_node(const Tensor& tensor) {
   return tensor.requires_grad() ? node(tensor) : tensor.data_->frozen;
 }
 
-void Links::freeze(const Tensor& leaf) { leaf.data_->frozen = std::move(leaf.data_->node); }
+void Links::freeze(const Tensor& leaf) {
+  leaf.data_->node->keeps_grad = false;
+  leaf.data_->frozen = std::move(leaf.data_->node);
+}
 
 void Links::unfreeze(const Tensor& leaf) {
   Tensor::Data& data = *leaf.data_;
   data.base = nullptr;
   data.viewed_without_grad = false;
   data.node = data.frozen ? std::move(data.frozen) : std::make_shared<Node>("leaf", leaf);
+  data.node->keeps_grad = true;
 }
 
 void Links::replace_elements(const Tensor& leaf, const Tensor& data) {
   Tensor::Data& own = *leaf.data_;
   std::shared_ptr<Node>& node = own.node ? own.node : own.frozen;
-  if (node &&
-      (own.shape != data.shape() || own.dtype != data.dtype() || own.layout != data.layout())) {
-    auto replacement = std::make_shared<Node>("leaf", data);
-    if (node->grad && own.shape == data.shape()) {
-      replacement->grad = node->grad->to({data.dtype(), data.layout()});
-    }
-    node = std::move(replacement);
+  if (node && own.shape != data.shape()) node = std::make_shared<Node>("leaf", data);
+  if (node) {
+    node->dtype = gradient_type(data.dtype());
+    node->layout = data.layout();
+    node->keeps_grad = own.node != nullptr;
+    if (node->grad) node->grad = node->grad->to({node->dtype, node->layout});
   }
   own.base = nullptr;
   own.storage = data.storage();

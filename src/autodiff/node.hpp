@@ -24,6 +24,8 @@ struct Guard {
   Ints sizes;
 };
 
+constexpr DType gradient_type(DType dtype) { return is_block_float(dtype) ? float32 : dtype; }
+
 struct Step {
   Rule rule;
   std::vector<Guard> guards;
@@ -41,8 +43,9 @@ struct Node {
   /// Above that of every input.
   const std::uint64_t sequence;
   const Ints sizes;
-  const DType dtype;
-  const Layout layout;
+  /// Those of the gradient. A leaf's change when it is converted.
+  DType dtype;
+  Layout layout;
   const bool is_leaf;
   /// Null for an input that requires no gradient.
   std::vector<std::shared_ptr<Node>> inputs;

@@ -13,7 +13,8 @@ thread_local bool grad_enabled = true;
 
 /// Broadcast dims stay broadcast.
 Tensor snapshot(const Tensor& tensor) {
-  const Tensor copy = tensor.with_view(without_repeats(tensor.view())).clone();
+  const Tensor distinct = tensor.with_view(without_repeats(tensor.view()));
+  const Tensor copy = is_block_float(tensor.dtype()) ? distinct.to(bfloat16) : distinct.clone();
   return copy.with_view(repeated_view(copy.view(), tensor.shape().sizes()));
 }
 

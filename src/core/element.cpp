@@ -25,6 +25,7 @@ bool fits(Value value) {
 }  // namespace
 
 Element encode(std::string_view op, const Scalar& value, DType dtype) {
+  if (is_block_float(dtype)) return encode(op, value, float32);
   Element element;
   visit_dtype(dtype, [&]<class T>() {
     std::visit(

@@ -13,7 +13,8 @@ struct alignas(8) Element {
   friend bool operator==(const Element&, const Element&) = default;
 };
 
-/// `value` as an element of `dtype`. A value outside an integer dtype's range is a `ValueError`.
+/// `value` as an element of `dtype`, or as a float32 for a block float. A value outside an integer
+/// dtype's range is a `ValueError`.
 Element encode(std::string_view op, const Scalar& value, DType dtype);
 
 Scalar decode(const void* element, DType dtype);

@@ -1,6 +1,7 @@
 #include "io/file.hpp"
 
-#include "core/check.hpp"
+#include "core/arithmetic.hpp"
+#include "core/cast.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -43,6 +44,33 @@ Mapping::Mapping(const fs::path& path) {
   bytes = {static_cast<std::byte*>(data), size};
 }
 
+std::shared_ptr<const void> Mapping::owner_of(std::span<std::byte> part) const {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t first = round_up(part.data() - bytes.data(), page);
+  const int64_t size = (part.data() + part.size() - bytes.data()) / page * page - first;
+  if (size <= 0) return owner;
+  return std::shared_ptr<void>(bytes.data() + first, [whole = owner, size](void* pages) {
+    madvise(pages, size, MADV_DONTNEED);
+  });
+}
+
+Sections::Sections(const Mapping& file) {
+  static_assert(std::endian::native == std::endian::little);
+  const std::size_t size = file.bytes.size();
+  if (size < 8) reject("it has only {} bytes", size);
+  if (std::string_view(reinterpret_cast<const char*>(file.bytes.data()), size)
+          .starts_with("version https://git-lfs")) {
+    reject("it is a Git LFS pointer; fetch it with `git lfs pull`");
+  }
+  const auto header_size = load<std::uint64_t>(file.bytes.data());
+  if (header_size > largest_header)
+    reject("its header would have {} bytes, above the limit of {}", header_size, largest_header);
+  if (header_size > size - 8)
+    reject("it is cut short: its header has {} bytes, but only {} follow", header_size, size - 8);
+  header = file.bytes.subspan(8, header_size);
+  data = file.bytes.subspan(8 + header_size);
+}
+
 // A link keeps pointing at the file, which is what gets replaced.
 AtomicFile::AtomicFile(const fs::path& path)
     : path_(fs::weakly_canonical(fs::absolute(path))),
@@ -78,8 +106,17 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
-void AtomicFile::commit() {
-  if (fsync(file_.number) != 0) fail_on("save", path_);
+void AtomicFile::write_header(std::string header, char filler) {
+  const std::uint64_t size = round_up(8 + std::ssize(header), cache_line) - 8;
+  if (size > largest_header)
+    fail("save", "the header would have {} bytes, above the limit of {}", size, largest_header);
+  header.resize(size, filler);
+  header.insert(0, reinterpret_cast<const char*>(&size), 8);
+  write(std::as_bytes(std::span(header)));
+}
+
+void AtomicFile::commit(bool sync) {
+  if (sync && fsync(file_.number) != 0) fail_on("save", path_);
   const std::string self = fmt::format("/proc/self/fd/{}", file_.number);
   if (!is_named_ &&
       linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
@@ -88,7 +125,7 @@ void AtomicFile::commit() {
   is_named_ = true;
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_on("save", path_);
   is_named_ = false;
-  fsync(Descriptor(open(path_.parent_path().c_str(), O_RDONLY | O_CLOEXEC)).number);
+  if (sync) fsync(Descriptor(open(path_.parent_path().c_str(), O_RDONLY | O_CLOEXEC)).number);
 }
 
 }  // namespace tilewise::io

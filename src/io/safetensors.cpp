@@ -5,7 +5,6 @@
 #include <tilewise/files.hpp>
 
 #include "core/arithmetic.hpp"
-#include "core/cast.hpp"
 #include "core/parallel.hpp"
 #include "io/file.hpp"
 #include "ops/slabs.hpp"
@@ -19,10 +18,8 @@ namespace {
 
 using nlohmann::json;
 
-static_assert(std::endian::native == std::endian::little);
+using io::reject;
 
-/// The limit of the `safetensors` package.
-constexpr std::uint64_t largest_header = 100'000'000;
 constexpr int deepest_header = 16;
 constexpr const char* metadata_key = "__metadata__";
 
@@ -30,22 +27,12 @@ constexpr const char* metadata_key = "__metadata__";
 constexpr std::array<std::string_view, 13> dtype_names{
     "F32", "F64", "F16", "BF16", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "BOOL"};
 
-/// Throws a `ValueError` that says what is wrong, but not with which file.
 class Reader {
  public:
   explicit Reader(const io::Mapping& file) : file_(file) {
-    const std::size_t size = file.bytes.size();
-    if (size < 8) reject("it has only {} bytes", size);
-    const auto header_size = load<std::uint64_t>(file.bytes.data());
-    const std::string_view all(reinterpret_cast<const char*>(file.bytes.data()), size);
-    if (all.starts_with("version https://git-lfs"))
-      reject("it is a Git LFS pointer; fetch it with `git lfs pull`");
-    if (header_size > largest_header)
-      reject("its header would have {} bytes, above the limit of {}", header_size, largest_header);
-    if (header_size > size - 8)
-      reject("it is cut short: its header has {} bytes, but only {} follow", header_size, size - 8);
-    header_ = all.substr(8, header_size);
-    data_ = file.bytes.subspan(8 + header_size);
+    const io::Sections sections(file);
+    header_ = {reinterpret_cast<const char*>(sections.header.data()), sections.header.size()};
+    data_ = sections.data;
   }
 
   Safetensors read() {
@@ -74,11 +61,6 @@ class Reader {
   }
 
  private:
-  template <class... Args>
-  [[noreturn]] static void reject(fmt::format_string<Args...> cause, Args&&... args) {
-    throw ValueError(fmt::format(cause, std::forward<Args>(args)...));
-  }
-
   /// Checks the syntax, depth and names without building anything.
   struct Checker : nlohmann::json_sax<json> {
     bool null() override { return true; }
@@ -151,8 +133,9 @@ class Reader {
              data_.size());
     }
     ranges_.emplace_back(offsets[0], offsets[1]);
-    return from_bytes(data_.subspan(offsets[0], bytes), sizes, dtype, Layout::row_major(),
-                      Access::exclusive, file_.owner);
+    const std::span<std::byte> part = data_.subspan(offsets[0], bytes);
+    return from_bytes(part, sizes, dtype, Layout::row_major(), Access::exclusive,
+                      file_.owner_of(part));
   }
 
   const io::Mapping& file_;
@@ -161,17 +144,20 @@ class Reader {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges_;
 };
 
-void write_values(io::AtomicFile& file, const Tensor& tensor) {
-  const int64_t size = itemsize(tensor.dtype());
-  if (is_one_run(tensor.view())) {
+void write_values(io::AtomicFile& file, const Tensor& tensor, DType dtype) {
+  const int64_t size = itemsize(dtype);
+  if (dtype == tensor.dtype() && is_one_run(tensor.view())) {
     file.write({Operand(tensor).base(), static_cast<std::size_t>(tensor.numel() * size)});
     return;
   }
-  const int64_t slab = std::min(tensor.numel(), mib / size);
+  // Whole rows of tiles are the quickest to read.
+  const int64_t band = tensor.ndim() > 0 ? Layout::default_tile_size * tensor.shape()[-1] : 1;
+  int64_t slab = std::min(tensor.numel(), mib / size);
+  if (slab < tensor.numel() && band <= slab) slab -= slab % band;
   const Storage buffer(slab * size);
   for (int64_t first = 0; first < tensor.numel(); first += slab) {
     const int64_t count = std::min(slab, tensor.numel() - first);
-    read_slab({buffer, tensor.dtype(), dense_view(Ints{count})}, tensor, first);
+    read_slab({buffer, dtype, dense_view(Ints{count})}, tensor, first);
     file.write({buffer.data(), static_cast<std::size_t>(count * size)});
   }
 }
@@ -179,31 +165,30 @@ void write_values(io::AtomicFile& file, const Tensor& tensor) {
 }  // namespace
 
 Safetensors load_safetensors(const std::filesystem::path& path) {
-  const io::Mapping file(path);
-  try {
-    return Reader(file).read();
-  } catch (const ValueError& cause) {
-    fail("load", "cannot read {} as safetensors: {}", path.string(), cause.what());
-  }
+  return io::read_as("safetensors", path,
+                     [](const io::Mapping& file) { return Reader(file).read(); });
 }
 
-void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
-                      const Metadata& metadata) {
+void save_safetensors(const std::filesystem::path& path, TensorMap tensors,
+                      const Metadata& metadata, const std::map<std::string, DType>& dtypes) {
   if (tensors.contains(metadata_key)) fail("save", "a tensor cannot be called '{}'", metadata_key);
+  std::vector<std::pair<std::string, DType>> order;
+  for (const auto& [name, tensor] : tensors) {
+    const DType dtype = dtypes.contains(name) ? dtypes.at(name) : tensor.dtype();
+    order.emplace_back(name, is_block_float(dtype) ? bfloat16 : dtype);
+  }
   // With the widest elements first, all are aligned.
-  std::vector<const TensorMap::value_type*> order;
-  for (const auto& entry : tensors) order.push_back(&entry);
   std::ranges::stable_sort(order, std::greater(),
-                           [](const auto* entry) { return itemsize(entry->second.dtype()); });
+                           [](const auto& entry) { return itemsize(entry.second); });
   json header = json::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
   int64_t end = 0;
-  for (const auto* entry : order) {
-    const auto& [name, tensor] = *entry;
-    const int64_t begin =
-        std::exchange(end, checked_add("save", end, tensor.numel() * itemsize(tensor.dtype())));
-    header[name] = {{"dtype", dtype_names[static_cast<int>(tensor.dtype())]},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+  for (const auto& [name, dtype] : order) {
+    const Shape& shape = tensors.at(name).shape();
+    const int64_t begin = std::exchange(
+        end, checked_add("save", end, checked_mul("save", shape.volume(), itemsize(dtype))));
+    header[name] = {{"dtype", dtype_names[static_cast<int>(dtype)]},
+                    {"shape", std::vector(shape.begin(), shape.end())},
                     {"data_offsets", {begin, end}}};
   }
   std::string encoded;
@@ -212,16 +197,11 @@ void save_safetensors(const std::filesystem::path& path, const TensorMap& tensor
   } catch (const json::type_error&) {
     fail("save", "names and metadata must be UTF-8");
   }
-  const std::uint64_t size = round_up(8 + std::ssize(encoded), cache_line) - 8;
-  if (size > largest_header)
-    fail("save", "the header would have {} bytes, above the limit of {}", size, largest_header);
-  encoded.resize(size, ' ');
-
   const LongCall long_call(parallel_bytes);
   io::AtomicFile file(path);
-  file.write(std::as_bytes(std::span(&size, 1)));
-  file.write(std::as_bytes(std::span(encoded)));
-  for (const auto* entry : order) write_values(file, entry->second);
+  file.write_header(std::move(encoded), ' ');
+  // Each is let go once it is written, so that a mapped one gives its pages back.
+  for (const auto& [name, dtype] : order) write_values(file, tensors.extract(name).mapped(), dtype);
   file.commit();
 }
 

@@ -25,13 +25,21 @@ Parts::Parts(const View& view, std::uint64_t whole, int64_t elements) {
   }
 }
 
+Ints Parts::start(const Ints& extents, int64_t part) const {
+  Ints first(extents.size(), 0);
+  for (const auto [dim, step] : cuts_) {
+    const int64_t pieces = ceil_div(extents[dim], step);
+    first[dim] = part % pieces * step;
+    part /= pieces;
+  }
+  return first;
+}
+
 View Parts::of(View view, int64_t part) const {
+  const Ints first = start(view.extents(), part);
   for (const auto [dim, step] : cuts_) {
     const int64_t extent = view.axes[dim].extent;
-    const int64_t pieces = ceil_div(extent, step);
-    const int64_t first = part % pieces * step;
-    if (pieces > 1) view.slice(dim, first, std::min(step, extent - first));
-    part /= pieces;
+    if (step < extent) view.slice(dim, first[dim], std::min(step, extent - first[dim]));
   }
   return view;
 }

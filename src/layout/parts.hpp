@@ -13,6 +13,8 @@ class Parts {
 
   int64_t count() const { return count_; }
   View of(View view, int64_t part) const;
+  /// The index at which a part of a view of `extents` starts.
+  Ints start(const Ints& extents, int64_t part) const;
 
  private:
   struct Cut {

@@ -73,11 +73,6 @@ OptionalTensor Module::tensor(std::string_view name) const {
   return found != entries_.end() ? OptionalTensor(found->tensor) : std::nullopt;
 }
 
-std::optional<Module::Role> Module::role(std::string_view name) const {
-  const auto found = std::ranges::find(entries_, name, &Entry::name);
-  return found != entries_.end() ? std::optional(found->role) : std::nullopt;
-}
-
 std::shared_ptr<Module> Module::child(std::string_view name) const {
   const auto found = std::ranges::find(children_, name, &Child::first);
   return found != children_.end() ? found->second : nullptr;
@@ -167,11 +162,16 @@ void Module::zero_grad(bool set_to_none) { optim::zero_grad(parameters(), set_to
 
 void Module::to(const Options& options) {
   if (options.dtype) require_float("Module.to", *options.dtype);
-  for (const Entry& entry : all_entries()) {
+  for (auto& [name, tensor, role] : entries_) {
     Options wanted = options;
-    if (!is_floating_point(entry.tensor.dtype())) wanted.dtype.reset();
-    entry.tensor.set_data(entry.tensor.detach().to(wanted));
+    if (!is_floating_point(tensor.dtype())) wanted.dtype.reset();
+    if (role == Role::parameter) {
+      tensor.set_data(tensor.detach().to(wanted));
+    } else {
+      tensor = tensor.to(wanted);
+    }
   }
+  for (const auto& [name, child] : children_) child->to(options);
 }
 
 Tensor Sequential::forward(const Tensor& input) {

@@ -60,11 +60,25 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads, dou
 std::pair<Tensor, OptionalTensor> MultiheadAttention::attend(const Tensor& query, const Tensor& key,
                                                              const Tensor& value,
                                                              const AttentionOptions& options) {
-  const Tensor weight = tensor("in_proj_weight").value();
-  const OptionalTensor bias = tensor("in_proj_bias");
+  const std::shared_ptr<Module> out_proj = child("out_proj");
+  return multi_head_attention(
+      {tensor("in_proj_weight").value(), tensor("in_proj_bias"), out_proj->tensor("weight").value(),
+       out_proj->tensor("bias"), num_heads, training() ? dropout : 0, batch_first},
+      query, key, value, options);
+}
+
+std::pair<Tensor, OptionalTensor> multi_head_attention(const AttentionLayer& layer,
+                                                       const Tensor& query, const Tensor& key,
+                                                       const Tensor& value,
+                                                       const AttentionOptions& options) {
+  const Tensor& weight = layer.in_proj_weight;
+  const OptionalTensor& bias = layer.in_proj_bias;
+  const int64_t num_heads = layer.num_heads;
+  if (weight.ndim() != 2 || num_heads <= 0)
+    fail(op, "a weight of shape {} does not have {} heads", text(weight.shape()), num_heads);
   const int64_t width = weight.shape()[1];
   const int rank = query.ndim();
-  const int batch_dim = batch_first ? 0 : 1;
+  const int batch_dim = layer.batch_first ? 0 : 1;
   if (rank < 2 || rank > 3 || key.ndim() != rank || key.shape() != value.shape() ||
       query.shape()[-1] != width || key.shape()[-1] != width ||
       (rank == 3 && query.shape()[batch_dim] != key.shape()[batch_dim])) {
@@ -88,7 +102,7 @@ std::pair<Tensor, OptionalTensor> MultiheadAttention::attend(const Tensor& query
   for (Tensor& x : heads) x = transpose(unflatten(x, -1, {num_heads, width / num_heads}), 1, 2);
   const Shape sizes{heads[0].shape()[0], num_heads, heads[0].shape()[2], heads[1].shape()[2]};
   const OptionalTensor mask = merged_masks(options, sizes, query.dtype());
-  const double rate = training() ? dropout : 0;
+  const double rate = layer.dropout;
 
   OptionalTensor weights;
   if (options.need_weights) {
@@ -102,7 +116,8 @@ std::pair<Tensor, OptionalTensor> MultiheadAttention::attend(const Tensor& query
   const Tensor attended = weights ? matmul(*weights, heads[2])
                                   : scaled_dot_product_attention(heads[0], heads[1], heads[2], mask,
                                                                  rate, options.is_causal);
-  const Tensor output = child("out_proj")->forward(flatten(transpose(attended, 1, 2), 2));
+  const Tensor output =
+      linear(flatten(transpose(attended, 1, 2), 2), layer.out_proj_weight, layer.out_proj_bias);
   if (weights && options.average_attn_weights) weights = mean(*weights, 1);
   if (weights && rank == 2) weights = squeeze(*weights, 0);
   return {rank == 2 ? squeeze(output, 0) : transpose(output, 0, batch_dim), weights};

@@ -5,27 +5,12 @@
 #include "nn/update.hpp"
 #include "ops/support.hpp"
 
-#include <cmath>
 #include <set>
 
 namespace tilewise::optim {
 namespace {
 
 using Algorithm = Optimizer::Algorithm;
-
-void check(std::string_view op, const Settings& settings) {
-  for (const auto& [what, value] : {std::pair("lr", settings.lr), std::pair("eps", settings.eps),
-                                    std::pair("momentum", settings.momentum),
-                                    std::pair("weight_decay", settings.weight_decay.value_or(0))}) {
-    if (!(value >= 0) || std::isinf(value))
-      fail(op, "{} must be finite and at least 0, not {}", what, value);
-  }
-  for (const double beta : settings.betas) {
-    if (!(beta >= 0 && beta < 1)) fail(op, "betas must be at least 0 and below 1, not {}", beta);
-  }
-  if (settings.nesterov && (settings.momentum == 0 || settings.dampening != 0))
-    fail(op, "nesterov needs a momentum and no dampening");
-}
 
 std::string settings_key(std::size_t group) { return fmt::format("settings.{}", group); }
 std::string steps_key(std::size_t slot) { return fmt::format("state.{}.step", slot); }
@@ -70,6 +55,9 @@ void Optimizer::step() {
   for (const Slot& slot : slots_) {
     if (!slot.parameter.grad()) continue;
     require_writable(name(), slot.parameter);
+    if (is_block_float(slot.parameter.dtype()))
+      fail<TypeError>(name(), "a parameter is {}; train in bfloat16, and convert afterwards",
+                      tilewise::name(slot.parameter.dtype()));
     for (const OptionalTensor& kept : slot.kept) {
       if (kept && kept->shape() != slot.parameter.shape()) {
         fail(name(), "a parameter of shape {} has become {}", text(kept->shape()),
@@ -97,28 +85,7 @@ void Optimizer::step(Slot& slot, const Tensor& grad) const {
                                             : zeros(parameter.shape(), wide_like(parameter));
   }
   fused::Update update{parameter, apart_from(parameter, grad), kept[0], kept[1], kept[2]};
-  const double decay = settings.weight_decay.value_or(0);
-  if (algorithm_ == Algorithm::adamw) {
-    update.shrink = 1 - settings.lr * decay;
-  } else {
-    update.coupled_decay = decay;
-  }
-  const auto steps = static_cast<double>(++slot.steps);
-  if (is_sgd) {
-    update.first_keep = settings.momentum;
-    update.first_gain = had_first ? 1 - settings.dampening : 1;
-    update.first_rate = settings.nesterov ? settings.lr * settings.momentum : settings.lr;
-    update.grad_rate = settings.nesterov || !update.first ? settings.lr : 0;
-  } else {
-    const auto [beta1, beta2] = settings.betas;
-    update.first_keep = beta1;
-    update.first_gain = 1 - beta1;
-    update.second_keep = beta2;
-    update.root_gain = 1 / std::sqrt(1 - std::pow(beta2, steps));
-    update.eps = settings.eps;
-    update.first_rate = settings.lr / (1 - std::pow(beta1, steps));
-  }
-  if (parameter.numel() > 0) apply(update);
+  apply(update, algorithm_, settings, ++slot.steps, had_first);
 }
 
 void Optimizer::zero_grad(bool set_to_none) {

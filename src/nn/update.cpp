@@ -2,6 +2,8 @@
 
 #include "ops/elementwise.hpp"
 
+#include <cmath>
+
 namespace tilewise::optim {
 namespace {
 
@@ -28,22 +30,64 @@ const Op update_op(
                        return sum * update.second_keep + term * (1 - update.second_keep) * term;
                      });
       }
-      compute_into(
-          weight,
-          {weight, update.grad, update.first.value_or(weight), update.second.value_or(weight)},
-          [&](In w, In g, In first, In second) {
-            Expr change = decayed(g, w) * update.grad_rate;
-            if (update.first) change = change + first * update.first_rate;
-            if (update.second)
-              change = change / (second.apply(Opcode::sqrt) * update.root_gain + update.eps);
-            return w * update.shrink - change;
-          });
+      if (const auto& largest = update.largest_second)
+        compute_into(*largest, {*largest, *update.second}, instruction<Opcode::maximum>);
+      compute_into(weight,
+                   {weight, update.grad, update.first.value_or(weight),
+                    update.largest_second.value_or(update.second.value_or(weight))},
+                   [&](In w, In g, In first, In second) {
+                     Expr change = decayed(g, w) * update.grad_rate;
+                     if (update.first) change = change + first * update.first_rate;
+                     if (update.second)
+                       change =
+                           change / (second.apply(Opcode::sqrt) * update.root_gain + update.eps);
+                     return w * update.shrink - change;
+                   });
       if (update.master) transfer(update.parameter, weight);
     });
 
 }  // namespace
 
-void apply(const fused::Update& update) {
+void check(std::string_view op, const Settings& settings) {
+  for (const auto& [what, value] : {std::pair("lr", settings.lr), std::pair("eps", settings.eps),
+                                    std::pair("momentum", settings.momentum),
+                                    std::pair("weight_decay", settings.weight_decay.value_or(0))}) {
+    if (!(value >= 0) || std::isinf(value))
+      fail(op, "{} must be finite and at least 0, not {}", what, value);
+  }
+  for (const double beta : settings.betas) {
+    if (!(beta >= 0 && beta < 1)) fail(op, "betas must be at least 0 and below 1, not {}", beta);
+  }
+  if (settings.nesterov && (settings.momentum == 0 || settings.dampening != 0))
+    fail(op, "nesterov needs a momentum and no dampening");
+}
+
+void apply(fused::Update update, Optimizer::Algorithm algorithm, const Settings& settings,
+           int64_t step, bool had_first) {
+  using Algorithm = Optimizer::Algorithm;
+  if (update.parameter.numel() == 0) return;
+  const double decay = settings.weight_decay.value_or(0);
+  if (algorithm == Algorithm::adamw) {
+    update.shrink = 1 - settings.lr * decay;
+  } else {
+    update.coupled_decay = decay;
+  }
+  const auto steps = static_cast<double>(step);
+  if (algorithm == Algorithm::sgd) {
+    update.first_keep = settings.momentum;
+    update.first_gain = had_first ? 1 - settings.dampening : 1;
+    update.first_rate = settings.nesterov ? settings.lr * settings.momentum : settings.lr;
+    update.grad_rate = settings.nesterov || !update.first ? settings.lr : 0;
+  } else {
+    const auto [beta1, beta2] = settings.betas;
+    update.first_keep = beta1;
+    update.first_gain = 1 - beta1;
+    update.second_keep = beta2;
+    update.root_gain = 1 / std::sqrt(1 - std::pow(beta2, steps));
+    update.eps = settings.eps;
+    update.first_rate = settings.lr / (1 - std::pow(beta1, steps));
+  }
+
   for (const OptionalTensor& written :
        {OptionalTensor(update.parameter), update.master, update.first, update.second}) {
     if (written) written->storage()->will_write();

@@ -1,5 +1,6 @@
 #include "ops/elementwise.hpp"
 
+#include "ops/block_floats.hpp"
 #include "ops/program_call.hpp"
 
 namespace tilewise {
@@ -89,8 +90,30 @@ ElementwiseCall::ElementwiseCall(std::string_view op, const Typing& typing,
     : op_(op),
       typing_(typing),
       values_(values),
-      common_(common_type(op, typing, values)),
-      builder_(op, count_tensors(values), compute_type_of(common_, typing, values)) {}
+      result_(common_type(op, typing, values)),
+      common_(is_block_float(result_) ? float32 : result_),
+      builder_(op, count_tensors(values), compute_type_of(common_, typing, values)) {
+  const auto has_blocks = [](const Value& value) {
+    return value.tensor() != nullptr && is_packed(*value.tensor());
+  };
+  if (std::ranges::none_of(values, has_blocks)) return;
+  unpacked_.reserve(values.size());
+  for (const Value& value : values) {
+    plain_values_.push_back(
+        has_blocks(value) ? Value(unpacked_.emplace_back(unpacked(*value.tensor()))) : value);
+  }
+  values_ = plain_values_;
+}
+
+Tensor ElementwiseCall::run(const Expr& result, const Out& out, const GradientFormula& gradient) {
+  if (out && is_packed(*out)) {
+    const Tensor values = run_plain(result, std::nullopt, gradient);
+    check_output(op_, *out, values.shape().sizes(), values.dtype());
+    return out->copy_(values);
+  }
+  Tensor output = run_plain(result, out, gradient);
+  return !out && is_block_float(result_) ? repacked(output, result_) : output;
+}
 
 Expr ElementwiseCall::argument(ProgramBuilder& builder, std::size_t index) const {
   const Value& value = values_[index];
@@ -112,7 +135,8 @@ Expr ElementwiseCall::argument(ProgramBuilder& builder, std::size_t index) const
   return rounds ? input.rounded_to(common_) : input;
 }
 
-Tensor ElementwiseCall::run(const Expr& result, const Out& out, const GradientFormula& gradient) {
+Tensor ElementwiseCall::run_plain(const Expr& result, const Out& out,
+                                  const GradientFormula& gradient) {
   const DType dtype = typing_.gives_bool ? bool_ : common_;
   TensorRefs tensors;
   Ints sizes;

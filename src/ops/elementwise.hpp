@@ -54,12 +54,18 @@ class ElementwiseCall {
 
  private:
   Expr argument(ProgramBuilder& builder, std::size_t index) const;
+  Tensor run_plain(const Expr& result, const Out& out, const GradientFormula& gradient);
 
   std::string_view op_;
   Typing typing_;
   std::span<const Value> values_;
+  DType result_;
+  /// The same, unless that is a block float.
   DType common_;
   ProgramBuilder builder_;
+  /// If any argument is block floats, `values_` refers to these.
+  Tensors unpacked_;
+  std::vector<Value> plain_values_;
 };
 
 /// For an op whose result is constant wherever it is continuous.

@@ -53,10 +53,15 @@ void ElementwiseRule::operator()(const Tensor& grad, Inputs& inputs) const {
     for (const int64_t index : slope.reads) {
       tensors.push_back(index < std::ssize(saved_) ? &*saved_[index] : &grad);
     }
-    // The gradient is in cache, and nothing needs it after the last slope.
+    // The gradient is in cache, and nothing needs it after the last slope. It must lie as a new
+    // result would, since the order of later sums follows from that.
+    const auto is_dense = [&](const Tensor* it) {
+      return it->layout() == grad.layout() && (it->numel() < grad.numel() || it->is_contiguous());
+    };
     const DType dtype = slope.program.code.back().result;
     const bool reuses = &slope == &slopes_.back() && dtype == grad.dtype() &&
-                        !fusion::is_enabled() && autodiff::Links::is_exclusive(grad);
+                        !fusion::is_enabled() && autodiff::Links::is_exclusive(grad) &&
+                        std::ranges::all_of(tensors, is_dense);
     const Tensor output =
         reuses ? grad : new_result("backward", tensors, grad.shape().sizes(), dtype);
     run_program(output, !reuses, slope.program, tensors);

@@ -4,6 +4,8 @@ namespace tilewise {
 
 Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
                   const Padding& padding) {
+  if (is_block_float(dtype))
+    fail<TypeError>(op, "it cannot give {}; convert its result with to", name(dtype));
   const int64_t volume = checked_volume(op, sizes);
   if (!layout.is_tiled() && !padding.to_tile) {
     auto storage = std::make_shared<Storage>(checked_mul(op, volume, itemsize(dtype)));
@@ -84,9 +86,10 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
     return Range(tensor.storage()->address(),
                  tensor.storage()->address() + tensor.storage()->size());
   };
-  const auto spanned = [](const Tensor& tensor) {
+  const auto spanned = [&](const Tensor& tensor) {
     const auto [lowest, highest] = reach(tensor.view());
     const int64_t size = itemsize(tensor.dtype());
+    if (is_block_float(tensor.dtype())) return whole(tensor);
     return Range(tensor.storage()->address() + lowest * size,
                  tensor.storage()->address() + (highest + 1) * size);
   };
@@ -105,7 +108,9 @@ View broadcast_source(std::string_view op, const Tensor& src, const Ints& sizes)
 Tensor apart_from(const Tensor& output, const Tensor& input) {
   if (!may_overlap(output, input)) return input;
   const View distinct = without_repeats(input.view());
-  const Tensor copy = new_tensor("copy", distinct.extents(), input.dtype(), Layout::row_major());
+  const Tensor copy =
+      new_tensor("copy", distinct.extents(),
+                 is_block_float(input.dtype()) ? bfloat16 : input.dtype(), Layout::row_major());
   transfer(copy, {input, distinct});
   return copy.with_view(repeated_view(copy.view(), input.shape().sizes()));
 }

@@ -56,7 +56,7 @@ class Constant {
  public:
   Constant(std::string_view op, const Scalar& value, DType dtype)
       : element_(encode(op, value, dtype)),
-        dtype_(dtype),
+        dtype_(is_block_float(dtype) ? float32 : dtype),
         storage_(&element_, sizeof(element_), Access::read_only, nullptr) {}
 
   /// The value, repeated to the extents of `view`.

@@ -2,6 +2,7 @@
 
 #include "core/check.hpp"
 #include "layout/algebra.hpp"
+#include "layout/block_float.hpp"
 
 #include <cmath>
 
@@ -35,7 +36,7 @@ Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, Layout layout, con
   if (bound > 0x1p62)
     fail("Tensor", "the view's offsets overflow 64 bits, or its digits are too wide");
   const auto [lowest, highest] = reach(view);
-  const auto elements = static_cast<int64_t>(data_->storage->size()) / itemsize(dtype);
+  const int64_t elements = capacity_of(*data_->storage, dtype);
   if (lowest < 0 || highest >= elements) {
     fail("Tensor", "the view reaches elements {} to {} of a storage that has {}", lowest, highest,
          elements);
@@ -52,7 +53,7 @@ bool Tensor::is_contiguous() const {
   if (numel() == 0) return true;
   if (!layout().is_tiled()) return is_one_run(view());
   const int64_t tile = int64_t{layout().tile_height()} * layout().tile_width();
-  const auto elements = static_cast<int64_t>(storage()->size()) / itemsize(dtype());
+  const int64_t elements = capacity_of(*storage(), dtype());
   if (view().base % tile != 0) return false;
   const PaddedShape padded = padded_shape();
   return padded.volume() <= elements - view().base &&
@@ -63,11 +64,12 @@ void* Tensor::data() const {
   storage()->settle_readers();
   int64_t offset = view().base;
   for (const Axis& axis : view().axes) offset += numel() == 0 ? 0 : axis.offset(0);
+  if (is_block_float(dtype())) return BlockCodec(dtype(), *storage()).exponent(offset);
   return storage()->data() + offset * itemsize(dtype());
 }
 
 std::size_t Tensor::nbytes() const {
-  return checked_mul("nbytes", padded_shape().volume(), itemsize(dtype()));
+  return bytes_of("nbytes", padded_shape().volume(), dtype(), layout());
 }
 
 }  // namespace tilewise

@@ -13,7 +13,7 @@ LAYOUTS = [
     *(tw.Tile(h, w) for h in (32, 16, 8, 4, 2, 1) for w in (32, 16)),
     *(tw.Tile(h, w, transpose=True) for h in (32, 16) for w in (32, 16)),
 ]
-DTYPES = list(tw.DType)
+DTYPES = [dtype for dtype in tw.DType if not dtype.is_block_float]
 FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
 WIDTHS = [tw.uint8, tw.bfloat16, tw.float32, tw.int64]
 

@@ -221,3 +221,33 @@ def test_threads_share_a_leaf():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda i: (w * i).sum().backward(), range(40)))
     assert (w.grad == sum(range(40))).all()
+
+
+def test_no_grad_decorates_generators_and_can_be_used_again():
+    x, scope = leaf(1), tw.no_grad()
+
+    @tw.no_grad
+    def stream():
+        yield x * 2
+
+    for y in stream():
+        assert (y.requires_grad, tw.is_grad_enabled()) == (False, True)
+        with scope, scope:
+            assert not tw.is_grad_enabled()
+    assert tw.is_grad_enabled()
+
+
+def test_changes_to_a_leaf_between_the_passes():
+    converted, frozen, saved = leaf(1), leaf(1), leaf(1)
+    saved.grad = tw.ones(1)
+    y = converted * saved.grad + frozen + saved
+    converted.data = converted.data.to(tw.TILE, tw.float64)
+    frozen.requires_grad_(False)
+    y.backward()
+    assert (converted.grad.dtype, converted.grad.item()) == (tw.float64, 1)
+    assert (frozen.grad, saved.grad.item()) == (None, 2)
+
+
+def test_a_list_of_tracked_tensors_is_refused():
+    with pytest.raises(TypeError, match="would lose their gradients"):
+        tw.zeros(1, 2)[:] = [[1.0, leaf(1)[0]]]

@@ -137,3 +137,8 @@ def test_gradients_are_the_same(layout):
         return [loss, *tw.grad(loss, [x, w])]
 
     assert_fuses_alike(run)
+
+
+def test_gradients_of_transposed_inputs_are_summed_in_the_same_order(layout):
+    x, w, b = owned((33, 33), layout), owned((33, 33), layout, seed=1), owned((33,), seed=2)
+    assert_fuses_alike(lambda: tw.grad((x.T * b.requires_grad_() * w).sum(), b))

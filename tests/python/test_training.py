@@ -87,6 +87,8 @@ def test_attributes_register_and_unregister():
     layer.bias = None
     assert list(layer.state_dict()) == ["weight"]
     assert layer(tw.zeros(2)).tolist() == [0, 0, 0]
+    layer.bias = tw.ones(3, requires_grad=True) * 2
+    assert layer(tw.zeros(2)).tolist() == [2, 2, 2]
     with pytest.raises(ValueError, match="contains its parent"):
         layer.owner = nn.Sequential(layer)
     assert repr(nn.Sequential(nn.Dropout(0.1))) == "Sequential(\n  (0): Dropout(p=0.1)\n)"
@@ -260,3 +262,20 @@ def test_memory_stays_flat_over_a_thousand_steps():
         if step % 1000 == 100:
             pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
     assert pages[1] - pages[0] < 128
+
+
+def test_late_assignments_keep_one_order_and_buffers_are_the_callers():
+    model, buffer = nn.Module(), tw.tensor([1.001])
+    model.first = None
+    model.register_buffer("gain", None)
+    model.register_buffer("shift", buffer)
+    model.second = nn.Linear(1, 1, False)
+    model.first, model.gain = nn.Linear(1, 1, False), nn.Parameter(tw.ones(1))
+    for it in (model, copy.deepcopy(model)):
+        assert list(dict(it.named_parameters())) == ["gain", "second.weight", "first.weight"]
+        assert list(dict(it.named_children())) == ["second", "first"]
+    assert (model.to(tw.bfloat16).shift.dtype, buffer.dtype) == (tw.bfloat16, tw.float32)
+    optimizer = tw.optim.SGD(model.parameters())
+    optimizer.param_groups[0]["params"].pop()
+    with pytest.raises(ValueError, match="only settings may change"):
+        optimizer.step()

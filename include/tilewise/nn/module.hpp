@@ -45,7 +45,6 @@ class Module {
 
   /// This module's own tensor or child, if it has one of that name.
   OptionalTensor tensor(std::string_view name) const;
-  std::optional<Role> role(std::string_view name) const;
   std::shared_ptr<Module> child(std::string_view name) const;
   const std::vector<std::pair<std::string, std::shared_ptr<Module>>>& children() const {
     return children_;
@@ -66,7 +65,8 @@ class Module {
   void train(bool mode = true);
   void eval() { train(false); }
   void zero_grad(bool set_to_none = true);
-  /// Converts all tensors, so that every handle to them sees it. Only floats change their dtype.
+  /// Converts parameters so that every handle to them sees it, and replaces buffers. Only floats
+  /// change their dtype.
   void to(const Options& options);
 
  private:

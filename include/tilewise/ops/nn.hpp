@@ -37,6 +37,18 @@ Tensor layer_norm(const Tensor& input, const Ints& normalized_shape,
                   const OptionalTensor& weight = std::nullopt,
                   const OptionalTensor& bias = std::nullopt, double eps = 1e-5);
 
+/// `layer_norm`, then the mean and 1 / deviation, with the leading dims and in float32 or wider.
+/// @python function
+Tensors layer_norm_with_stats(const Tensor& input, const Ints& normalized_shape,
+                              const OptionalTensor& weight = std::nullopt,
+                              const OptionalTensor& bias = std::nullopt, double eps = 1e-5);
+
+/// The gradients of `layer_norm` for its input, weight and bias, from that of its result and the
+/// `mean` and `rstd` of `layer_norm_with_stats`. The last two are in float32 or wider.
+/// @python function
+Tensors layer_norm_backward(const Tensor& grad_output, const Tensor& input, const Tensor& mean,
+                            const Tensor& rstd, const OptionalTensor& weight = std::nullopt);
+
 /// Divides by the root mean square over the last dims, then scales. `eps` is by default the epsilon
 /// of float32, or of float64 for that dtype.
 /// @python function
@@ -51,6 +63,11 @@ Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype = st
 /// The logarithm of `softmax`, without underflow.
 /// @python method
 Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype = std::nullopt);
+
+/// The gradient for the input of `softmax`, or with `logarithm` of `log_softmax`, from its result.
+/// @python function
+Tensor softmax_backward(const Tensor& grad_output, const Tensor& output, int64_t dim,
+                        bool logarithm = false);
 
 /// `softmax(query @ key.mT * scale + attn_mask) @ value`, in memory that is linear in the lengths.
 /// A bool mask is true where a key takes part. A query with no key gives zeros.

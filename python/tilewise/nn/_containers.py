@@ -12,12 +12,16 @@ class ModuleList(Module):
     def __init__(self, modules: Iterable[Module] = ()) -> None:
         self.extend(modules)
 
-    def append(self, module: Module) -> None:
-        self.extend([module])
+    def append(self, module: Module) -> "ModuleList":
+        return self.extend([module])
 
-    def extend(self, modules: Iterable[Module]) -> None:
-        for index, module in enumerate(list(modules), len(self)):
+    def extend(self, modules: Iterable[Module]) -> "ModuleList":
+        first = max([len(self), *(int(it) + 1 for it, _ in self.named_children() if it.isdigit())])
+        for index, module in enumerate(list(modules), first):
             self.add_module(str(index), module)
+        return self
+
+    __iadd__ = extend
 
     def __len__(self) -> int:
         return len(list(self.children()))
@@ -26,10 +30,11 @@ class ModuleList(Module):
         return self.children()
 
     def __getitem__(self, index: int | slice) -> Any:
-        chosen = list(self.children())[index]
+        chosen = list(self.named_children())[index]
         if not isinstance(chosen, list):
-            return chosen
-        return Sequential(*chosen) if isinstance(self, Sequential) else ModuleList(chosen)
+            return chosen[1]
+        named = dict(chosen)
+        return Sequential(named) if isinstance(self, Sequential) else ModuleList(named.values())
 
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(list(self.named_children())[index][0], module)

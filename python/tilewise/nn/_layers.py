@@ -1,7 +1,6 @@
-"""The layers whose parameters and arithmetic are in C++."""
+"""Layers. Their initial values and their arithmetic come from C++."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from .. import _native
 from .._native import Parameter, Tensor
@@ -9,69 +8,50 @@ from ._module import Module
 
 
 class _Layer(Module):
-    _core_class: ClassVar[Any]
-    # The arguments of the core's constructor.
-    _arguments: dict[str, Any]
-
-    def _build(self, core: Any = None, **arguments: Any) -> None:
-        vars(self).update(arguments, _arguments=arguments)
-        vars(self)["_core"] = core or self._core_class(*arguments.values())
-        own = {name: it for name, it in self._core.named_parameters() if "." not in name}
-        vars(self).update(weight=None, bias=None)
-        vars(self).update({name: Parameter._of(leaf) for name, leaf in own.items()})
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("_arguments", ()) and hasattr(self._core, name):
-            setattr(self._core, name, value)
-            self._arguments[name] = value
-        super().__setattr__(name, value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # The initial values are thrown away, so they must not use up random numbers.
-        random_state = _native.get_rng_state()
-        self._build(**state["_arguments"])
-        _native.set_rng_state(random_state)
-        super().__setstate__(state)
-
-    def forward(self, input: Tensor) -> Tensor:
-        result: Tensor = self._core.forward(input)
-        return result
+    def _register(self, initial: list[tuple[str, Tensor]]) -> None:
+        for name, values in initial:
+            setattr(self, name, Parameter(values))
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self._arguments.items())
+        settings = (it for it in vars(self).items() if isinstance(it[1], float | int | tuple))
+        return ", ".join(f"{name}={value}" for name, value in settings)
 
 
 class Linear(_Layer):
     """`input @ weight.T + bias`."""
 
-    _core_class = _native._Linear
     weight: Tensor
-    bias: Tensor | None
+    bias: Tensor | None = None
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
-        self._build(in_features=in_features, out_features=out_features, bias=bias)
+        self.in_features, self.out_features = in_features, out_features
+        self._register(_native._linear_parameters(in_features, out_features, bias))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _native.linear(input, self.weight, self.bias)
 
 
 class Embedding(_Layer):
     """A table of vectors. The result has the layout of the indices."""
 
-    _core_class = _native._Embedding
     weight: Tensor
 
     def __init__(
         self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
     ) -> None:
-        self._build(
-            num_embeddings=num_embeddings, embedding_dim=embedding_dim, padding_idx=padding_idx
-        )
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = padding_idx
+        self._register(_native._embedding_parameters(num_embeddings, embedding_dim, padding_idx))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _native.embedding(input, self.weight, self.padding_idx)
 
 
 class LayerNorm(_Layer):
     """`layer_norm` with a weight and a bias to learn."""
 
-    _core_class = _native._LayerNorm
-    weight: Tensor | None
-    bias: Tensor | None
+    weight: Tensor | None = None
+    bias: Tensor | None = None
 
     def __init__(
         self,
@@ -80,36 +60,38 @@ class LayerNorm(_Layer):
         elementwise_affine: bool = True,
         bias: bool = True,
     ) -> None:
-        shape = (
-            tuple(normalized_shape)
-            if isinstance(normalized_shape, Sequence)
-            else (normalized_shape,)
-        )
-        self._build(
-            normalized_shape=shape, eps=eps, elementwise_affine=elementwise_affine, bias=bias
-        )
+        shape = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
+        self.normalized_shape, self.eps = tuple(shape), eps
+        self._register(_native._layer_norm_parameters(shape, eps, elementwise_affine, bias))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _native.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class GroupNorm(_Layer):
     """`group_norm` with a weight and a bias to learn."""
 
-    _core_class = _native._GroupNorm
-    weight: Tensor | None
-    bias: Tensor | None
+    weight: Tensor | None = None
+    bias: Tensor | None = None
 
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
     ) -> None:
-        self._build(num_groups=num_groups, num_channels=num_channels, eps=eps, affine=affine)
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        self._register(_native._group_norm_parameters(num_groups, num_channels, eps, affine))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _native.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class Dropout(_Layer):
     """`dropout` while the module is training."""
 
-    _core_class = _native._Dropout
-
     def __init__(self, p: float = 0.5) -> None:
-        self._build(p=p)
+        self.p = p
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _native.dropout(input, self.p, self.training)
 
 
 class MultiheadAttention(_Layer):
@@ -119,10 +101,8 @@ class MultiheadAttention(_Layer):
     memory is linear in the length.
     """
 
-    _core_class = _native._MultiheadAttention
     in_proj_weight: Tensor
     in_proj_bias: Tensor | None = None
-    out_proj: Linear
 
     def __init__(
         self,
@@ -133,20 +113,14 @@ class MultiheadAttention(_Layer):
         *,
         batch_first: bool = False,
     ) -> None:
-        self._build(
-            embed_dim=embed_dim,
-            num_heads=num_heads,
-            dropout=dropout,
-            bias=bias,
-            batch_first=batch_first,
-        )
-        out_proj = Linear.__new__(Linear)
-        out_proj._build(
-            self._core.child("out_proj"), in_features=embed_dim, out_features=embed_dim, bias=bias
-        )
-        vars(self)["out_proj"] = out_proj
+        self.embed_dim, self.num_heads = embed_dim, num_heads
+        self.dropout, self.batch_first = dropout, batch_first
+        self.out_proj = Linear(embed_dim, embed_dim, bias)
+        for name, values in _native._attention_parameters(embed_dim, num_heads, dropout, bias):
+            owner = self.out_proj if "." in name else self
+            owner._register([(name.removeprefix("out_proj."), values)])
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         query: Tensor,
         key: Tensor,
@@ -157,6 +131,7 @@ class MultiheadAttention(_Layer):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
+        weights = self.in_proj_weight, self.in_proj_bias, self.out_proj.weight, self.out_proj.bias
+        layer = (*weights, self.num_heads, self.dropout * self.training, self.batch_first)
         options = key_padding_mask, attn_mask, is_causal, need_weights, average_attn_weights
-        result: tuple[Tensor, Tensor | None] = self._core.attend(query, key, value, *options)
-        return result
+        return _native._multi_head_attention(layer, query, key, value, options)

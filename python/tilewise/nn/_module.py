@@ -21,11 +21,10 @@ class Mismatch(NamedTuple):
 class Module:
     """A tree of parameters, buffers and other modules. A subclass defines `forward`.
 
-    Assigning a module, a `Parameter` or any leaf that requires a gradient to an attribute registers
-    it.
+    Assigning a module or a `Parameter` to an attribute registers it.
     """
 
-    _core: Any
+    _core: _native._Module
     # Whether each buffer is persistent.
     _buffers: dict[str, bool]
 
@@ -43,14 +42,18 @@ class Module:
         old = vars(self).get(name)
         if isinstance(value, Module):
             self._core.register_module(name, value._core)
-        elif name in self._buffers and isinstance(value, Tensor):
-            self._core.register_buffer(name, value, self._buffers[name])
-        elif _is_parameter(value):
+        elif isinstance(value, Parameter):
             self._core.register_parameter(name, value, value.requires_grad)
-        elif isinstance(value, Tensor) and self._core.is_parameter(name):
+            self._buffers.pop(name, None)
+        elif isinstance(value, Tensor) and name in self._buffers:
+            self._core.register_buffer(name, value, self._buffers[name])
+        elif isinstance(value, Tensor) and isinstance(old, Parameter):
             raise TypeError(f"{name!r} is a parameter; assign a Parameter, or copy_ into it")
         elif isinstance(old, Tensor | Module):
             self._core.unregister(name)
+        if _kind(old) is not _kind(value):
+            # It goes last, as it does in the core.
+            vars(self).pop(name, None)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -64,6 +67,8 @@ class Module:
         setattr(self, name, tensor)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if not isinstance(param, Parameter | None):
+            raise TypeError(f"register_parameter: {name!r} must be a Parameter or None")
         setattr(self, name, param)
 
     def add_module(self, name: str, module: "Module") -> None:
@@ -155,8 +160,10 @@ class Module:
         layout: Layout | None = None,
         device: Device | str | None = None,
     ) -> M:
-        """Converts all tensors in place. Only floats change their dtype."""
+        """Converts the parameters in place, and replaces the buffers. Only floats change their dtype."""
         self._core.to(*targets, *(it for it in (dtype, layout, device) if it is not None))
+        for module in self.modules():
+            vars(module).update({name: module._core.tensor(name) for name in module._buffers})
         return self
 
     def extra_repr(self) -> str:
@@ -178,7 +185,5 @@ class Module:
             setattr(self, name, value)
 
 
-def _is_parameter(value: Any) -> bool:
-    return isinstance(value, Parameter) or (
-        isinstance(value, Tensor) and value.requires_grad and value.is_leaf
-    )
+def _kind(value: Any) -> type | None:
+    return next((kind for kind in (Module, Parameter, Tensor) if isinstance(value, kind)), None)

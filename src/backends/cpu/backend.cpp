@@ -22,6 +22,7 @@ Backend make_cpu_backend(const Backend& reference) {
   backend.override_op("group_norm_backward", cpu::group_norm_backward);
   backend.override_op("attention_backward", cpu::attention_backward);
   backend.override_op("update", cpu::update);
+  backend.override_op("pack", cpu::pack);
   return backend;
 }
 

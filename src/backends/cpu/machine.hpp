@@ -11,7 +11,9 @@ std::int64_t instruction_set_id();
 int vector_lanes();
 
 /// Whether kernels load this dtype straight into float32 lanes.
-constexpr bool is_narrow_float(DType dtype) { return is_floating_point(dtype) && dtype != float64; }
+constexpr bool is_narrow_float(DType dtype) {
+  return dtype == float32 || dtype == bfloat16 || dtype == float16;
+}
 
 /// The size of one core's L2 cache.
 std::int64_t core_cache_bytes();

@@ -17,6 +17,10 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
             const primitives::Epilogue& epilogue);
 bool generate(const Operand& dst, const primitives::Series& series, int64_t first);
 
+/// `copy` from block floats.
+void unpack(const Operand& dst, const Operand& src);
+bool pack(const Tensor& dst, const Operand& src);
+
 /// `generate` on this thread.
 void write_series(std::byte* out, DType dtype, const primitives::Series& series, int64_t first,
                   int64_t count);

@@ -106,7 +106,7 @@ HWY_EXPORT(update_part);
 
 bool update(const fused::Update& update) {
   const Tensor& parameter = update.parameter;
-  if (!is_narrow_float(parameter.dtype())) return false;
+  if (!is_narrow_float(parameter.dtype()) || update.largest_second) return false;
   for (const OptionalTensor& tensor :
        {OptionalTensor(update.grad), update.master, update.first, update.second}) {
     if (tensor && Operand(*tensor).view.axes != Operand(parameter).view.axes) return false;

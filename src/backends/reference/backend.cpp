@@ -6,6 +6,7 @@
 #include "backends/reference/walk.hpp"
 #include "backends/series.hpp"
 #include "dispatch/builtin.hpp"
+#include "layout/block_float.hpp"
 
 namespace tilewise {
 namespace reference {
@@ -16,7 +17,9 @@ using primitives::Operand;
 using primitives::Transfer;
 
 Number read(const Operand& operand, const Ints& index) {
-  return {address(operand, index), operand.dtype};
+  if (!is_block_float(operand.dtype)) return {address(operand, index), operand.dtype};
+  return Number::of(BlockCodec(operand.dtype, *operand.storage)
+                        .read(address(operand, index) - operand.storage->data()));
 }
 
 void write(const Operand& operand, const Ints& index, const Number& number) {
@@ -25,6 +28,12 @@ void write(const Operand& operand, const Ints& index, const Number& number) {
 
 bool copy(std::span<const Transfer> transfers) {
   for (const Transfer& transfer : transfers) {
+    if (is_block_float(transfer.src.dtype)) {
+      for_each_index(transfer.dst.view.extents(), [&](const Ints& index) {
+        write(transfer.dst, index, read(transfer.src, index));
+      });
+      continue;
+    }
     const ElementCast move = element_cast(transfer.dst.dtype, transfer.src.dtype);
     for_each_index(transfer.dst.view.extents(), [&](const Ints& index) {
       move(address(transfer.dst, index), address(transfer.src, index));

@@ -1,11 +1,19 @@
 #include <tilewise/ops/creation.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/creation/defaults.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
 
 Tensor empty(const Shape& shape, const Options& options) {
+  if (options.dtype && is_block_float(*options.dtype)) {
+    // A write to a part reads the rest of its blocks.
+    Tensor packed =
+        new_packed("empty", shape.sizes(), *options.dtype, options.layout.value_or(Layout::tile()));
+    std::fill_n(packed.storage()->data(), packed.nbytes(), std::byte{0});
+    return packed;
+  }
   return new_tensor("empty", shape.sizes(), options.dtype.value_or(float32),
                     options.layout.value_or(Layout::row_major()));
 }

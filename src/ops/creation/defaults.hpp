@@ -11,7 +11,11 @@ inline Options with_dtype(Options options, DType dtype) {
 
 /// `options`, with whatever they leave open taken from `tensor`.
 inline Options like(const Tensor& tensor, const Options& options) {
-  return {options.dtype.value_or(tensor.dtype()), options.layout.value_or(tensor.layout()),
+  const DType dtype = options.dtype.value_or(tensor.dtype());
+  return {dtype,
+          options.layout.value_or(is_block_float(dtype) && !tensor.layout().is_tiled()
+                                      ? Layout::tile()
+                                      : tensor.layout()),
           options.device.value_or(tensor.device())};
 }
 

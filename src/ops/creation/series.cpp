@@ -1,6 +1,7 @@
 // Tensors of evenly spaced or random numbers.
 
 #include "ops/creation/series.hpp"
+#include "ops/block_floats.hpp"
 
 #include <tilewise/borrow.hpp>
 #include <tilewise/ops/creation.hpp>
@@ -28,7 +29,7 @@ Generator& generator() {
 }
 
 int significant_bits(DType dtype) {
-  if (dtype == bfloat16) return 8;
+  if (dtype == bfloat16 || is_block_float(dtype)) return 8;
   if (dtype == float16) return 11;
   return dtype == float32 ? 24 : 53;
 }
@@ -70,6 +71,7 @@ Series dropout_series(std::string_view op, double rate) {
 }
 
 Tensor generate(Tensor output, DType computed, const Series& series) {
+  if (is_packed(output)) return output.copy_(generate(empty(output.shape()), computed, series));
   write_in_slabs(output, computed, 1, [&](const Operand& buffer, int64_t first) {
     primitives::generate(buffer, series, first);
   });

@@ -17,7 +17,7 @@ constexpr auto on_truth =
 
 double largest_finite(DType dtype) {
   if (dtype == float16) return 65504;
-  if (dtype == bfloat16) return 0x1.FEp127;
+  if (dtype == bfloat16 || is_block_float(dtype)) return 0x1.FEp127;
   return dtype == float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
@@ -36,7 +36,10 @@ Tensor fill_where(std::string_view op, const Tensor& input, const Tensor& mask, 
   const OptionalTensor tracked =
       tracks ? OptionalTensor(value.tensor()->to(input.dtype())) : std::nullopt;
   return elementwise(
-      op, selecting, {input, mask, tracked ? Value(*tracked) : decode(&element, input.dtype())},
+      op, selecting,
+      {input, mask,
+       tracked ? Value(*tracked)
+               : decode(&element, is_block_float(input.dtype()) ? float32 : input.dtype())},
       out, [](In x, In masked, In filler) { return choose(masked, filler, x); },
       [](In g, In, In, In masked, In) {
         return Slopes{choose(masked, 0, g), 0, choose(masked, g, 0)};

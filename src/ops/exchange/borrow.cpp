@@ -2,6 +2,7 @@
 
 #include <tilewise/borrow.hpp>
 
+#include "layout/block_float.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
@@ -32,14 +33,16 @@ Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype, 
 Tensor from_bytes(std::span<std::byte> bytes, const Shape& shape, DType dtype, Layout layout,
                   Access access, std::shared_ptr<const void> owner, const Padding& padding) {
   const PaddedShape padded = padding.applied_to(shape, layout);
-  const int64_t needed = checked_mul("from_bytes", padded.volume(), itemsize(dtype));
+  const int64_t needed = bytes_of("from_bytes", padded.volume(), dtype, layout);
   if (std::ssize(bytes) != needed) {
     fail("from_bytes", "shape {} of {} in {} takes {} bytes, not {}", text(shape), name(dtype),
          text(layout), needed, bytes.size());
   }
   encode("from_bytes", padding.value, dtype);
-  return {std::make_shared<Storage>(bytes.data(), bytes.size(), access, std::move(owner)), dtype,
-          layout, dense_corner(shape.sizes(), padded.sizes(), layout), padding};
+  auto storage = std::make_shared<Storage>(bytes.data(), bytes.size(), access, std::move(owner));
+  if (is_block_float(dtype)) storage->packing = packing_of(shape.sizes(), layout, false);
+  return {std::move(storage), dtype, layout, dense_corner(shape.sizes(), padded.sizes(), layout),
+          padding};
 }
 
 Tensor from_values(const void* values, std::size_t count, DType dtype, const Shape& shape,
@@ -47,6 +50,8 @@ Tensor from_values(const void* values, std::size_t count, DType dtype, const Sha
   if (static_cast<int64_t>(count) != shape.volume()) {
     fail("tensor", "shape {} takes {} values, not {}", text(shape), shape.volume(), count);
   }
+  if (options.dtype && is_block_float(*options.dtype))
+    return from_values(values, count, dtype, shape).to(options);
   const Storage source(const_cast<void*>(values), count * itemsize(dtype), Access::read_only,
                        nullptr);
   Tensor output = new_tensor("tensor", shape.sizes(), options.dtype.value_or(dtype),

@@ -2,13 +2,14 @@
 
 #include <tilewise/borrow.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
 
 Scalar Tensor::item() const {
   if (numel() != 1) fail("item", "shape {} has {} elements, not 1", text(shape()), numel());
-  return decode(data(), dtype());
+  return is_packed(*this) ? to_vector<float>()[0] : decode(data(), dtype());
 }
 
 void Tensor::read_values(void* out, DType dtype) const {
@@ -21,7 +22,7 @@ void Tensor::write_bytes(std::span<std::byte> out) const {
   const Tensor dense =
       from_bytes(out, shape(), dtype(), layout(), Access::read_write, nullptr, padding());
   dense.copy_(*this);
-  write_padding(dense);
+  is_packed(dense) ? write_packed_padding(dense) : write_padding(dense);
 }
 
 std::vector<std::byte> Tensor::to_bytes() const {

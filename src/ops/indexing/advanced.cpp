@@ -2,6 +2,7 @@
 
 #include <tilewise/ops.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing/indices.hpp"
 
@@ -153,6 +154,8 @@ autodiff::Rule put_rule(std::vector<AnyIndex> indices, bool accumulates) {
 Tensor index(const Tensor& input, const std::vector<AnyIndex>& indices) {
   const Selection selection(input, indices);
   if (selection.given.empty()) return selection.viewed;
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return index(x, indices); });
   OptionalTensor positions;
   const primitives::Indexed source = selection.elements(positions);
   Tensor output = new_like(op, input, source.operand.view.extents());
@@ -184,11 +187,15 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
     viewed.fill_(values.scalar());
     return input;
   }
-  const Tensor source = is_number ? full({}, values.scalar(), input.dtype()) : *values.tensor();
+  const Tensor source = is_number
+                            ? full({}, values.scalar(), is_packed(input) ? float32 : input.dtype())
+                            : *values.tensor();
   if (selection.given.empty()) {
     accumulate ? viewed += source : viewed.copy_(source);
     return input;
   }
+  if (is_packed(input))
+    return input.copy_(index_put_(input.to(float32), indices, values, accumulate));
   Recorder recorder("index_put_", {input, source}, &input);
   OptionalTensor positions;
   const primitives::Indexed target = selection.elements(positions);

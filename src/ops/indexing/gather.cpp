@@ -2,6 +2,7 @@
 
 #include <tilewise/ops.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/indexing/indices.hpp"
 #include "ops/support.hpp"
 
@@ -22,10 +23,30 @@ Indexed slices_of(const Tensor& input, int dim, const Tensor& indices) {
   return slices;
 }
 
+Tensor take(std::string_view op, const Tensor& input, int dim, const Tensor& indices, Layout layout,
+            std::optional<int64_t> frozen);
+
+/// A few slices of a large table are decoded by themselves.
+Tensor take_packed(std::string_view op, const Tensor& input, int dim, const Tensor& indices,
+                   Layout layout, std::optional<int64_t> frozen) {
+  if (input.requires_grad() || input.numel() == 0 ||
+      indices.numel() * (input.numel() / input.shape()[dim] + 4096) * 4 > input.numel()) {
+    return take(op, unpacked(input), dim, indices, layout, frozen);
+  }
+  Ints sizes = input.shape().sizes();
+  sizes[dim] = indices.numel();
+  const Tensor slices = empty(sizes, bfloat16);
+  for (int64_t i = 0; const int64_t index : indices.to_vector<int64_t>())
+    select(slices, dim, i++).copy_(select(input, dim, index));
+  return take(op, slices, dim, numbered(indices.shape()), layout, std::nullopt);
+}
+
 /// Slice `frozen`, if any, gets no gradient.
 Tensor take(std::string_view op, const Tensor& input, int dim, const Tensor& indices, Layout layout,
-            std::optional<int64_t> frozen = std::nullopt) {
+            std::optional<int64_t> frozen) {
   const Tensor checked = checked_indices(op, indices, input.shape()[dim], Negatives::refused);
+  if (is_packed(input))
+    return repacked(take_packed(op, input, dim, checked, layout, frozen), input.dtype());
   const Indexed source = slices_of(input, dim, checked);
   Tensor output = new_tensor(op, source.operand.view.extents(), input.dtype(), layout);
   primitives::gather(output, source);
@@ -124,6 +145,13 @@ autodiff::Rule scatter_rule(const Tensor& positions, int64_t dim, bool accumulat
 
 Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const Tensor& index,
                     const Value& src, bool accumulate) {
+  if (is_packed(input) || (src.tensor() != nullptr && is_packed(*src.tensor()))) {
+    const Tensor target = unpacked(input, float32);
+    const OptionalTensor plain =
+        src.tensor() != nullptr ? OptionalTensor(src.tensor()->to(target.dtype())) : std::nullopt;
+    scatter_into(op, target, dim, index, plain ? Value(*plain) : src, accumulate);
+    return target.is(input) ? input : input.copy_(target);
+  }
   require_writable(op, input);
   const int axis = resolve_dim(op, input.shape(), dim);
   if (index.numel() == 0) return input;
@@ -155,7 +183,7 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
   const int axis = resolve_existing_dim("index_select", input.shape(), dim);
   if (index.ndim() > 1)
     fail("index_select", "the index must be a vector, not of shape {}", text(index.shape()));
-  return take("index_select", input, axis, at_least_1d(index), input.layout());
+  return take("index_select", input, axis, at_least_1d(index), input.layout(), std::nullopt);
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx) {
@@ -166,6 +194,8 @@ Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_
 }
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return gather(x, dim, index); });
   Tensor positions = index;
   const Indexed source = along("gather", input, dim, positions);
   Tensor output = new_like("gather", input, index.shape().sizes());
@@ -186,6 +216,8 @@ Tensor scatter_(const Tensor& input, int64_t dim, const Tensor& index, const Val
 }
 
 Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Value& src) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return scatter(x, dim, index, src); });
   return scatter_(input.clone(), dim, index, src);
 }
 
@@ -194,6 +226,8 @@ Tensor scatter_add_(const Tensor& input, int64_t dim, const Tensor& index, const
 }
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return scatter_add(x, dim, index, src); });
   return scatter_add_(input.clone(), dim, index, src);
 }
 

@@ -1,6 +1,7 @@
 #include <tilewise/ops.hpp>
 
 #include "fusion/fusion.hpp"
+#include "ops/block_floats.hpp"
 #include "ops/elementwise.hpp"
 
 namespace tilewise {
@@ -101,7 +102,16 @@ autodiff::Rule product_rule(Recorder& recorder, const Tensor& input, const Tenso
 
 Tensor multiply(std::string_view op, const Tensor& input, const Tensor& other,
                 const Extras& extras = {}) {
-  if (input.dtype() != other.dtype() || input.dtype() == bool_) {
+  if (is_packed(input) && is_floating_point(other.dtype())) {
+    const DType dtype = promote_types(input.dtype(), other.dtype());
+    return repacked(
+        multiply(op, input.to(is_packed(other) ? float32 : other.dtype()), other, extras), dtype);
+  }
+  // Kernels read block floats on the right as they are, for a narrow float on the left.
+  if (is_packed(other) && input.dtype() == float64)
+    return multiply(op, input, other.to(float64), extras);
+  if ((input.dtype() != other.dtype() && !(is_packed(other) && is_floating_point(input.dtype()))) ||
+      input.dtype() == bool_) {
     fail<TypeError>(op, "the operands must have one dtype, other than bool, not {} and {}",
                     name(input.dtype()), name(other.dtype()));
   }
@@ -184,7 +194,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   }
   if (bias) {
     const int64_t columns = weight.ndim() == 2 ? weight.shape()[0] : 1;
-    if (bias->dtype() != input.dtype()) {
+    const bool mixes = (is_packed(input) || is_packed(weight) || is_packed(*bias)) &&
+                       is_floating_point(bias->dtype());
+    if (bias->dtype() != input.dtype() && !mixes) {
       fail<TypeError>("linear", "the bias must be {} like the input, not {}", name(input.dtype()),
                       name(bias->dtype()));
     }

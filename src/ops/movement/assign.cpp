@@ -2,21 +2,26 @@
 
 #include <tilewise/ops/movement.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
 namespace {
 
+void write(const Tensor& dst, const Operand& src) {
+  is_packed(dst) ? write_packed(dst, src) : transfer(dst, src);
+}
+
 const Op copy_op(
     "copy_", +[](const Tensor& input, const Tensor& src) {
       const Tensor apart = apart_from(input, src);
-      transfer(input, {apart, broadcast_source("copy_", apart, input.shape().sizes())});
+      write(input, {apart, broadcast_source("copy_", apart, input.shape().sizes())});
     });
 
 const Op fill_op(
     "fill_", +[](const Tensor& input, const Scalar& value) {
       const Constant constant("fill_", value, input.dtype());
-      transfer(input, constant.like(input.view()));
+      write(input, constant.like(input.view()));
     });
 
 }  // namespace

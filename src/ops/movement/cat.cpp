@@ -1,6 +1,7 @@
 #include <tilewise/ops/movement.hpp>
 #include <tilewise/ops/views.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
@@ -39,6 +40,14 @@ const Op cat_op(
     });
 
 Tensor joined(const Tensors& tensors, int dim) {
+  if (std::ranges::any_of(tensors, is_packed)) {
+    DType dtype = tensors.front().dtype();
+    for (const Tensor& tensor : tensors) dtype = promote_types(dtype, tensor.dtype());
+    Tensors plain;
+    for (const Tensor& tensor : tensors)
+      plain.push_back(tensor.to(is_block_float(dtype) ? float32 : dtype));
+    return repacked(joined(plain, dim), dtype);
+  }
   const std::vector<Value> values(tensors.begin(), tensors.end());
   Recorder recorder("cat", values);
   Tensor output = cat_op(tensors, dim);

@@ -2,6 +2,7 @@
 
 #include <tilewise/ops/movement.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
@@ -9,6 +10,17 @@ namespace {
 
 const Op convert_op(
     "convert", +[](const Tensor& input, DType dtype, Layout layout, const Padding& padding) {
+      if (is_block_float(dtype)) {
+        Tensor packed = new_packed("to", input.shape().sizes(), dtype, layout, padding);
+        if (dtype == input.dtype() && layout == input.layout() && has_whole_matrices(input) &&
+            input.storage()->packing->is_clean) {
+          std::copy_n(static_cast<const std::byte*>(input.data()), packed.nbytes(),
+                      packed.storage()->data());
+        } else {
+          write_packed(packed, input);
+        }
+        return packed;
+      }
       Tensor output = new_tensor("to", input.shape().sizes(), dtype, layout, padding);
       transfer(output, input);
       return output;
@@ -24,8 +36,10 @@ PaddedShape in_tiles(const Shape& shape) { return Layout::tile().pad(shape); }
 }  // namespace
 
 Tensor Tensor::to(const Options& options, const std::optional<Scalar>& pad_value) const {
-  const DType new_dtype = options.dtype.value_or(dtype());
-  const Layout new_layout = options.layout.value_or(layout());
+  const bool needs_tiles = options.dtype && is_block_float(*options.dtype) && !layout().is_tiled();
+  const Layout new_layout = options.layout.value_or(needs_tiles ? Layout::tile() : layout());
+  const DType new_dtype =
+      options.dtype.value_or(is_packed(*this) && !new_layout.is_tiled() ? bfloat16 : dtype());
   const Padding new_padding{
       .value = pad_value.value_or(padding().to_tile ? padding().value : Scalar(0)),
       .to_tile = padding().to_tile && !new_layout.is_tiled()};

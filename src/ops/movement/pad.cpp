@@ -1,6 +1,7 @@
 #include <tilewise/operators.hpp>
 #include <tilewise/ops/movement.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
@@ -116,6 +117,8 @@ int64_t largest_amount(std::string_view mode, int64_t extent) {
 
 Tensor pad(const Tensor& input, const Ints& pad, std::string_view mode,
            const std::optional<Scalar>& value) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return tilewise::pad(x, pad, mode, value); });
   largest_amount(mode, 0);
   if (pad.size() % 2 != 0 || std::ssize(pad) / 2 > input.ndim()) {
     fail("pad", "amounts {} must be (before, after) pairs for at most the {} dims of shape {}",

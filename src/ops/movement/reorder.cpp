@@ -2,6 +2,7 @@
 
 #include <tilewise/ops/movement.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/slabs.hpp"
 
 namespace tilewise {
@@ -76,6 +77,7 @@ const Op roll_flat_op(
 }  // namespace
 
 Tensor flip(const Tensor& input, const Ints& dims) {
+  if (is_packed(input)) return via_floats(input, [&](const Tensor& x) { return flip(x, dims); });
   const Ints flipped = resolve_dims("flip", input.shape(), dims);
   return derived("flip", input, flip_op(input, flipped), [&] {
     return [flipped](const Tensor& grad, Inputs& inputs) { inputs.add(0, flip_op(grad, flipped)); };
@@ -83,6 +85,8 @@ Tensor flip(const Tensor& input, const Ints& dims) {
 }
 
 Tensor roll(const Tensor& input, const Ints& shifts, const Dims& dims) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return roll(x, shifts, dims); });
   const bool flattened = !dims || dims->empty();
   if (shifts.size() != (flattened ? 1 : dims->size())) {
     fail("roll", "shifts {} must have one entry for each of dims {}, or one if there are none",

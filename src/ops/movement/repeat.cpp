@@ -3,6 +3,7 @@
 #include <tilewise/ops/reductions.hpp>
 
 #include "layout/pieces.hpp"
+#include "ops/block_floats.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
@@ -99,6 +100,8 @@ Tensor interleave_each(const Tensor& input, const Tensor& repeats, int64_t dim) 
 }  // namespace
 
 Tensor repeat(const Tensor& input, const Ints& repeats) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return repeat(x, repeats); });
   if (std::ssize(repeats) < input.ndim()) {
     fail("repeat", "counts {} are fewer than the dims of shape {}", text(repeats),
          text(input.shape()));
@@ -111,6 +114,8 @@ Tensor repeat(const Tensor& input, const Ints& repeats) {
 }
 
 Tensor repeat_interleave(const Tensor& input, int64_t repeats, std::optional<int64_t> dim) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return repeat_interleave(x, repeats, dim); });
   if (repeats < 0) fail("repeat_interleave", "the count {} is negative", repeats);
   if (!dim) return repeat_interleave(flatten(input), repeats, 0);
   const int axis = resolve_existing_dim("repeat_interleave", input.shape(), *dim);

@@ -1,5 +1,6 @@
 #include <tilewise/ops/movement.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/slabs.hpp"
 #include "ops/views/gradients.hpp"
 
@@ -23,6 +24,9 @@ const Op reshape_op(
     });
 
 Tensor reshaped(const Tensor& input, const Ints& sizes) {
+  if (is_packed(input) && !reshape_view(input.view(), sizes, true)) {
+    return via_floats(input, [&](const Tensor& x) { return reshaped(x, sizes); });
+  }
   return derived("reshape", input, reshape_op(input, sizes), [&] { return reshaped_back(input); });
 }
 

@@ -1,5 +1,6 @@
 #include <tilewise/ops.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/creation/series.hpp"
 #include "ops/nn/attention_blocks.hpp"
 #include "ops/support.hpp"
@@ -118,6 +119,16 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const OptionalTensor& attn_mask, double dropout_p,
                                     bool is_causal, std::optional<double> scale, bool enable_gqa) {
+  if (is_packed(query) || is_packed(key) || is_packed(value) ||
+      (attn_mask && is_packed(*attn_mask))) {
+    const DType dtype = promote_types(query.dtype(), promote_types(key.dtype(), value.dtype()));
+    const DType plain = is_block_float(dtype) ? float32 : dtype;
+    return repacked(scaled_dot_product_attention(
+                        unpacked(query, plain), unpacked(key, plain), unpacked(value, plain),
+                        attn_mask ? OptionalTensor(unpacked(*attn_mask)) : std::nullopt, dropout_p,
+                        is_causal, scale, enable_gqa),
+                    dtype);
+  }
   require_float(op, query.dtype());
   if (key.dtype() != query.dtype() || value.dtype() != query.dtype()) {
     fail<TypeError>(op, "query, key and value must have one dtype, not {}, {} and {}",

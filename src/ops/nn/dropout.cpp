@@ -1,11 +1,14 @@
 #include <tilewise/ops/nn.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/creation/series.hpp"
 #include "ops/elementwise.hpp"
 
 namespace tilewise {
 
 Tensor dropout(const Tensor& input, double p, bool training) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return dropout(x, p, training); });
   require_probability("dropout", p);
   if (!training || p == 0) return input;
   require_float("dropout", input.dtype());

@@ -1,6 +1,7 @@
 #include <tilewise/ops.hpp>
 
 #include "fusion/fusion.hpp"
+#include "ops/block_floats.hpp"
 #include "ops/nn/normalize.hpp"
 
 namespace tilewise {
@@ -140,6 +141,9 @@ Tensors with_stats(const Tensor& input, int64_t groups, const OptionalTensor& we
 
 Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight,
                   const OptionalTensor& bias, double eps) {
+  if (is_packed(input))
+    return via_floats(
+        input, [&](const Tensor& x) { return group_norm(x, num_groups, weight, bias, eps); });
   check_groups("group_norm", input, num_groups, weight, bias);
   if (input.numel() == 0 || is_recorded({input, or_none(weight), or_none(bias)})) {
     return with_stats(input, num_groups, weight, bias, eps)[0];
@@ -156,7 +160,8 @@ Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor&
 Tensors group_norm_with_stats(const Tensor& input, int64_t num_groups, const OptionalTensor& weight,
                               const OptionalTensor& bias, double eps) {
   check_groups("group_norm", input, num_groups, weight, bias);
-  Tensors results = with_stats(input, num_groups, weight, bias, eps);
+  Tensors results = with_stats(unpacked(input, float32), num_groups, weight, bias, eps);
+  results[0] = repacked(results[0], input.dtype());
   for (Tensor& result : results) result = result.to(input.layout());
   return results;
 }
@@ -180,8 +185,10 @@ OptionalTensors group_norm_backward(const Tensor& grad_output, const Tensor& inp
   const auto dense = [&](const Tensor& stats) {
     return stats.to({compute_type(input.dtype()), Layout::row_major()}).contiguous();
   };
-  OptionalTensors grads = gradients(grad_output.to(input.dtype()), input, dense(mean), dense(rstd),
-                                    weight, {input_grad, weight_grad, bias_grad});
+  const Tensor x = unpacked(input, float32);
+  OptionalTensors grads = gradients(grad_output.to(x.dtype()), x, dense(mean), dense(rstd), weight,
+                                    {input_grad, weight_grad, bias_grad});
+  if (grads[0]) grads[0] = repacked(*grads[0], input.dtype());
   for (const int i : {1, 2}) {
     if (grads[i])
       grads[i] = grads[i]->to({weight.value_or(input).dtype(), weight.value_or(input).layout()});

@@ -3,6 +3,7 @@
 #include <tilewise/ops.hpp>
 
 #include "fusion/fusion.hpp"
+#include "ops/block_floats.hpp"
 #include "ops/nn/normalize.hpp"
 
 namespace tilewise {
@@ -39,31 +40,43 @@ const Op layer_norm_op(
                          or_constant(bias, 0, sizes)));
     });
 
+/// `centre` and `rstd` have the normalised dims as dims of size 1.
+void fill_gradients(const fused::NormGradients& grads, const Tensor& input, int64_t count,
+                    const OptionalTensor& weight, const Tensor& centre, const Tensor& rstd,
+                    bool centred) {
+  const Ints sizes(input.shape().end() - count, input.shape().end());
+  const Ints dims = dims_from(static_cast<int>(input.ndim() - count), input.ndim());
+  const DType wide = compute_type(input.dtype());
+  const Tensor standard =
+      normalize(empty_like(input, wide), input, centre, rstd, ones({}), zeros({}));
+  const Tensor grad = grads.output.to(wide);
+  if (grads.weight) grads.weight->copy_(autodiff::summed_to(grad * standard, sizes));
+  if (grads.bias) grads.bias->copy_(autodiff::summed_to(grad, sizes));
+  if (!grads.wants_input) return;
+  const Tensor scaled = weight ? grad * weight->to(wide) : grad;
+  compute_into(grads.input,
+               {scaled, centred ? mean(scaled, dims, true) : zeros({}), standard,
+                mean(scaled * standard, dims, true), rstd},
+               [](In g, In level, In x, In tilt, In r) { return (g - level - x * tilt) * r; });
+}
+
 /// The statistics are taken again, which costs less than the pass that reads the input anyway.
 const Op layer_norm_backward_op(
     "layer_norm_backward",
     +[](const fused::NormGradients& grads, const Tensor& input, int64_t count,
         const OptionalTensor& weight, double eps, bool centred) {
-      const Ints sizes(input.shape().end() - count, input.shape().end());
-      const Ints dims = dims_from(static_cast<int>(input.ndim() - count), input.ndim());
-      const DType wide = compute_type(input.dtype());
-      const auto [centre, rstd] = statistics(input, dims, eps, centred);
-      const Tensor standard =
-          normalize(empty_like(input, wide), input, centre, rstd, ones({}), zeros({}));
-      const Tensor grad = grads.output.to(wide);
-      if (grads.weight) grads.weight->copy_(autodiff::summed_to(grad * standard, sizes));
-      if (grads.bias) grads.bias->copy_(autodiff::summed_to(grad, sizes));
-      if (!grads.wants_input) return;
-      const Tensor scaled = weight ? grad * weight->to(wide) : grad;
-      compute_into(grads.input,
-                   {scaled, centred ? mean(scaled, dims, true) : zeros({}), standard,
-                    mean(scaled * standard, dims, true), rstd},
-                   [](In g, In level, In x, In tilt, In r) { return (g - level - x * tilt) * r; });
+      const auto [centre, rstd] = statistics(
+          input, dims_from(static_cast<int>(input.ndim() - count), input.ndim()), eps, centred);
+      fill_gradients(grads, input, count, weight, centre, rstd, centred);
     });
 
 Tensor normalize_last_dims(std::string_view op, const Tensor& input, const Ints& sizes,
                            const OptionalTensor& weight, const OptionalTensor& bias, double eps,
                            bool centred) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) {
+      return normalize_last_dims(op, x, sizes, weight, bias, eps, centred);
+    });
   require_float(op, input.dtype());
   if (sizes.empty() || std::ssize(sizes) > input.ndim() ||
       !std::equal(sizes.begin(), sizes.end(), input.shape().end() - sizes.size())) {
@@ -97,6 +110,46 @@ Tensor normalize_last_dims(std::string_view op, const Tensor& input, const Ints&
 Tensor layer_norm(const Tensor& input, const Ints& normalized_shape, const OptionalTensor& weight,
                   const OptionalTensor& bias, double eps) {
   return normalize_last_dims("layer_norm", input, normalized_shape, weight, bias, eps, true);
+}
+
+Tensors layer_norm_with_stats(const Tensor& input, const Ints& normalized_shape,
+                              const OptionalTensor& weight, const OptionalTensor& bias,
+                              double eps) {
+  Tensors results{layer_norm(input, normalized_shape, weight, bias, eps)};
+  const Ints dims =
+      dims_from(static_cast<int>(input.ndim() - normalized_shape.size()), input.ndim());
+  for (const Tensor& stats : statistics(unpacked(input.detach()), dims, eps, true)) {
+    results.push_back(squeeze(stats, dims).to({compute_type(input.dtype()), input.layout()}));
+  }
+  return results;
+}
+
+Tensors layer_norm_backward(const Tensor& grad_output, const Tensor& input, const Tensor& mean,
+                            const Tensor& rstd, const OptionalTensor& weight) {
+  constexpr std::string_view op = "layer_norm_backward";
+  require_float(op, input.dtype());
+  if (grad_output.shape() != input.shape() || mean.shape() != rstd.shape() ||
+      mean.ndim() >= input.ndim() ||
+      !std::equal(mean.shape().begin(), mean.shape().end(), input.shape().begin())) {
+    fail(op,
+         "grad_output must have the input's shape {}, and mean and rstd its leading dims, not {}, "
+         "{} and {}",
+         text(input.shape()), text(grad_output.shape()), text(mean.shape()), text(rstd.shape()));
+  }
+  const Ints sizes(input.shape().begin() + mean.ndim(), input.shape().end());
+  check_parameters(op, sizes, weight, std::nullopt);
+  const NoGrad no_grad;
+  const Tensor x = unpacked(input, float32);
+  Ints kept = mean.shape().sizes();
+  kept.resize(input.ndim(), 1);
+  const auto column = [&](const Tensor& stats) {
+    return reshape(stats.to({float64, Layout::row_major()}), kept);
+  };
+  const auto grads =
+      norm_gradients(grad_output, new_like(op, x, x.shape().sizes()), sizes, {true, true, true});
+  if (x.numel() > 0)
+    fill_gradients(grads, x, std::ssize(sizes), weight, column(mean), column(rstd), true);
+  return {repacked(grads.input, input.dtype()), *grads.weight, *grads.bias};
 }
 
 Tensor rms_norm(const Tensor& input, const Ints& normalized_shape, const OptionalTensor& weight,

@@ -1,6 +1,7 @@
 #include <tilewise/ops.hpp>
 
 #include "core/arithmetic.hpp"
+#include "ops/block_floats.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing/indices.hpp"
 #include "ops/nn/softmax.hpp"
@@ -126,11 +127,19 @@ class Classes {
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const OptionalTensor& weight,
                 int64_t ignore_index, std::string_view reduction) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) {
+      return nll_loss(x, target, weight, ignore_index, reduction);
+    });
   return Classes("nll_loss", input, weight, reduction).of_indices(target, ignore_index, false, 0);
 }
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const OptionalTensor& weight,
                      int64_t ignore_index, std::string_view reduction, double label_smoothing) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) {
+      return cross_entropy(x, target, weight, ignore_index, reduction, label_smoothing);
+    });
   const Classes classes("cross_entropy", input, weight, reduction);
   if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
     fail("cross_entropy", "label_smoothing must be from 0 to 1, not {}", label_smoothing);

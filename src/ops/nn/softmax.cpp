@@ -1,4 +1,5 @@
 #include "ops/nn/softmax.hpp"
+#include "ops/block_floats.hpp"
 
 #include <tilewise/ops/nn.hpp>
 #include <tilewise/ops/reductions.hpp>
@@ -35,6 +36,9 @@ const Op softmax_backward_op(
 
 Tensor softmax_as(std::string_view op, const Tensor& input, int64_t dim, std::optional<DType> dtype,
                   bool logarithm) {
+  if (is_packed(input))
+    return via_floats(
+        input, [&](const Tensor& x) { return softmax_as(op, x, dim, dtype, logarithm); }, dtype);
   const int axis = resolve_dim(op, input.shape(), dim);
   require_float(op, dtype.value_or(input.dtype()));
   Tensor output =
@@ -45,9 +49,7 @@ Tensor softmax_as(std::string_view op, const Tensor& input, int64_t dim, std::op
   if (Recorder recorder(op, {input}); recorder) {
     recorder.finish(
         output, [axis, logarithm, y = recorder.save(output)](const Tensor& grad, Inputs& inputs) {
-          const Tensor input_grad = new_like("softmax", y, y.shape().sizes());
-          if (y.numel() > 0) softmax_backward_op(input_grad, grad, y, axis, logarithm);
-          inputs.add(0, input_grad);
+          inputs.add(0, softmax_backward(grad, y, axis, logarithm));
         });
   }
   return output;
@@ -64,6 +66,24 @@ std::array<Tensor, 2> softmax_parts(const Tensor& input, int64_t dim) {
   compute_into(total, {total, largest},
                [](const Expr& rest, const Expr& top) { return rest + top * 0; });
   return {largest, total};
+}
+
+Tensor softmax_backward(const Tensor& grad_output, const Tensor& output, int64_t dim,
+                        bool logarithm) {
+  constexpr std::string_view op = "softmax_backward";
+  const NoGrad no_grad;
+  if (is_packed(output))
+    return via_floats(
+        output, [&](const Tensor& y) { return softmax_backward(grad_output, y, dim, logarithm); });
+  require_float(op, output.dtype());
+  if (grad_output.shape() != output.shape())
+    fail(op, "grad_output must have the output's shape {}, not {}", text(output.shape()),
+         text(grad_output.shape()));
+  const int axis = resolve_dim(op, output.shape(), dim);
+  Tensor input_grad = new_like(op, output, output.shape().sizes());
+  if (output.numel() > 0)
+    softmax_backward_op(input_grad, grad_output.to(output.dtype()), output, axis, logarithm);
+  return input_grad;
 }
 
 Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {

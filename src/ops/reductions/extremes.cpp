@@ -2,6 +2,7 @@
 
 #include <tilewise/ops.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/reductions/reduce.hpp"
 
 namespace tilewise {
@@ -10,6 +11,8 @@ namespace {
 using Kind = Reduction::Kind;
 
 Tensor extreme(std::string_view op, Kind kind, const Tensor& input, const Dims& dim, bool keepdim) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return extreme(op, kind, x, dim, keepdim); });
   const Reducing reducing(op, input, dim, keepdim);
   Tensor output = reducing.nonempty().result({.kind = kind}, input.dtype());
   if (Recorder recorder(op, {input}); recorder) {
@@ -30,7 +33,12 @@ Extremes extremes(std::string_view op, Kind kind, const Tensor& input, std::opti
   return result;
 }
 
-Extremes recorded(std::string_view op, const Tensor& input, int64_t dim, Extremes result) {
+Extremes recorded(std::string_view op, Kind kind, const Tensor& input, int64_t dim, bool keepdim) {
+  if (is_packed(input)) {
+    const auto [values, indices] = recorded(op, kind, unpacked(input), dim, keepdim);
+    return {repacked(values, input.dtype()), indices};
+  }
+  Extremes result = extremes(op, kind, input, dim, keepdim);
   if (Recorder recorder(op, {input}); recorder) {
     recorder.finish(result.values,
                     [dim, over = Reducing(op, input, dim).reduced(),
@@ -44,6 +52,8 @@ Extremes recorded(std::string_view op, const Tensor& input, int64_t dim, Extreme
 }
 
 Tensor truth(std::string_view op, Kind kind, const Tensor& input, const Dims& dim, bool keepdim) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return truth(op, kind, x, dim, keepdim); });
   // Unlike the other reductions, PyTorch's take an empty list to mean no dims.
   if (dim && dim->empty()) return input.to(bool_).clone();
   const Reducing reducing(op, input, dim, keepdim);
@@ -70,19 +80,19 @@ Tensor max(const Tensor& input, const Tensor& other) { return maximum(input, oth
 Tensor min(const Tensor& input, const Tensor& other) { return minimum(input, other); }
 
 Extremes max(const Tensor& input, int64_t dim, bool keepdim) {
-  return recorded("max", input, dim, extremes("max", Kind::argmax, input, dim, keepdim));
+  return recorded("max", Kind::argmax, input, dim, keepdim);
 }
 
 Extremes min(const Tensor& input, int64_t dim, bool keepdim) {
-  return recorded("min", input, dim, extremes("min", Kind::argmin, input, dim, keepdim));
+  return recorded("min", Kind::argmin, input, dim, keepdim);
 }
 
 Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
-  return extremes("argmax", Kind::argmax, input, dim, keepdim).indices;
+  return extremes("argmax", Kind::argmax, unpacked(input), dim, keepdim).indices;
 }
 
 Tensor argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
-  return extremes("argmin", Kind::argmin, input, dim, keepdim).indices;
+  return extremes("argmin", Kind::argmin, unpacked(input), dim, keepdim).indices;
 }
 
 Tensor any(const Tensor& input, const Dims& dim, bool keepdim) {

@@ -2,6 +2,7 @@
 
 #include <tilewise/ops.hpp>
 
+#include "ops/block_floats.hpp"
 #include "ops/reductions/reduce.hpp"
 
 #include <cmath>
@@ -63,6 +64,10 @@ Tensor product_slope(const Reduced& over, const Tensor& g, const Tensor& /*y*/, 
 Tensor variance(std::string_view op, const Tensor& input, const Dims& dim,
                 std::optional<bool> unbiased, bool keepdim, std::optional<double> correction,
                 bool root) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) {
+      return variance(op, x, dim, unbiased, keepdim, correction, root);
+    });
   require_float(op, input.dtype());
   if (unbiased && correction) fail(op, "only one of unbiased and correction can be given");
   const Reducing reducing(op, input, dim, keepdim);
@@ -122,10 +127,14 @@ const Op cumsum_op(
 }  // namespace
 
 Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return sum(x, dim, keepdim, dtype); }, dtype);
   return total("sum", input, {"sum", input, dim, keepdim}, 1, sum_type(input.dtype(), dtype));
 }
 
 Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return prod(x, dim, keepdim, dtype); }, dtype);
   const Reducing reducing("prod", input, dim, keepdim);
   return with_slope(
       "prod", reducing, input,
@@ -134,6 +143,8 @@ Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DT
 }
 
 Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return mean(x, dim, keepdim, dtype); }, dtype);
   require_float("mean", dtype.value_or(input.dtype()));
   const Reducing reducing("mean", input, dim, keepdim);
   return total("mean", input, reducing, static_cast<double>(reducing.count()),
@@ -151,6 +162,8 @@ Tensor stddev(const Tensor& input, const Dims& dim, std::optional<bool> unbiased
 }
 
 Tensor count_nonzero(const Tensor& input, const Dims& dim) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return count_nonzero(x, dim); });
   const Program truth =
       program_of("count_nonzero", input.dtype(), bool_, instruction<Opcode::identity>);
   return Reducing("count_nonzero", input, dim, false)
@@ -158,6 +171,8 @@ Tensor count_nonzero(const Tensor& input, const Dims& dim) {
 }
 
 Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return logsumexp(x, dim, keepdim); });
   const Reducing reducing("logsumexp", input, dim, keepdim);
   const DType dtype = is_floating_point(input.dtype()) ? input.dtype() : float32;
   Reduction reduction{.kind = Kind::exp_sum};
@@ -179,6 +194,9 @@ Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
 
 Tensor norm(const Tensor& input, const NormOrder& p, const Dims& dim, bool keepdim,
             std::optional<DType> dtype) {
+  if (is_packed(input))
+    return via_floats(
+        input, [&](const Tensor& x) { return norm(x, p, dim, keepdim, dtype); }, dtype);
   const double order = order_of(p);
   const DType result = dtype.value_or(input.dtype());
   require_float("norm", input.dtype());
@@ -197,6 +215,8 @@ Tensor norm(const Tensor& input, const NormOrder& p, const Dims& dim, bool keepd
 }
 
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  if (is_packed(input))
+    return via_floats(input, [&](const Tensor& x) { return cumsum(x, dim, dtype); }, dtype);
   if (dtype == bool_) fail<TypeError>("cumsum", "the dtype cannot be bool");
   const int axis = resolve_dim("cumsum", input.shape(), dim);
   return derived("cumsum", input, cumsum_op(input, axis, sum_type(input.dtype(), dtype)), [&] {

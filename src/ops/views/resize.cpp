@@ -42,7 +42,8 @@ Tensor view(const Tensor& input, const Ints& shape) {
 }
 
 Tensor view(const Tensor& input, DType dtype) {
-  if (itemsize(dtype) != itemsize(input.dtype())) {
+  if (itemsize(dtype) != itemsize(input.dtype()) ||
+      (dtype != input.dtype() && (is_block_float(dtype) || is_block_float(input.dtype())))) {
     fail<TypeError>("view", "{} and {} have elements of different sizes", name(input.dtype()),
                     name(dtype));
   }

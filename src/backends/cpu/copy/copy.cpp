@@ -82,6 +82,12 @@ void run_together(std::span<const Job> jobs, bool streams) {
 }  // namespace
 
 bool copy(std::span<const Transfer> transfers) {
+  if (std::ranges::any_of(transfers,
+                          [](const Transfer& it) { return is_block_float(it.src.dtype); })) {
+    for (const auto& [dst, src] : transfers)
+      is_block_float(src.dtype) ? unpack(dst, src) : copy_one(dst, src);
+    return true;
+  }
   int64_t bytes = 0;
   for (const auto& [dst, src] : transfers) {
     bytes += dst.view.volume() * (itemsize(dst.dtype) + itemsize(src.dtype));

@@ -3,6 +3,7 @@
 
 #include <tilewise/runtime.hpp>
 
+#include "backends/cpu/blocks/kernels.hpp"
 #include "backends/cpu/continuation.hpp"
 #include "backends/cpu/dense.hpp"
 #include "backends/cpu/map/interpreter.hpp"
@@ -19,6 +20,7 @@ enum class Method : std::uint8_t {
   packed,     ///< Blocks of `b` are packed, and used for many rows.
   streaming,  ///< Few rows, and the rows of `b` are contiguous: it is read where it is.
   dots,       ///< Few rows, and the columns of `b` are contiguous.
+  faces,      ///< Few rows, and `b` is block floats that start at the corner of a face.
 };
 
 constexpr int64_t block_columns = 256;
@@ -63,6 +65,20 @@ struct Product {
   Method method() const {
     const Axis& down = b.view.axes[b.view.rank() - 2];
     const Axis& across = b.view.axes.back();
+    if (is_block_float(b.dtype)) {
+      const auto starts_faces = [](const Axis& axis, int64_t stride) {
+        return lowest_stride(axis) == stride &&
+               (axis.is_plain() || (axis.bits[0] >= 4 && axis.origin % 16 == 0 && axis.step == 1));
+      };
+      const bool batch_fits = std::all_of(b.view.axes.begin(), &down, [](const Axis& axis) {
+        return axis.is_plain() && axis.stride() % 256 == 0;
+      });
+      const bool fits = batch_fits && b.view.base % 256 == 0 &&
+                        b.storage->packing->layout.tile_height() >= 16 &&
+                        ((starts_faces(down, 1) && starts_faces(across, 16)) ||
+                         (starts_faces(down, 16) && starts_faces(across, 1)));
+      return fits && rows() <= most_face_rows ? Method::faces : Method::packed;
+    }
     if (!is_narrow_float(b.dtype)) return Method::packed;
     if (rows() <= 16 && depth() >= 32 && lowest_stride(down) == 1) return Method::dots;
     const bool even =
@@ -95,7 +111,9 @@ struct Task {
 class Worker {
  public:
   Worker(const Product& product, const Finish& finish)
-      : product_(product), finish_(finish), multiplier_(product.b.dtype) {}
+      : product_(product), finish_(finish), multiplier_(product.b.dtype) {
+    multiplier_.copier().packed = product.b.storage;
+  }
 
   void run(Method method, const Task& task, const std::optional<Task>& next) {
     if (method == Method::packed) {
@@ -105,7 +123,9 @@ class Worker {
     const Rows sums = sums_for(task.rows, task.columns);
     const Matrix a = left_of(task, 0, product_.depth());
     const Matrix b = right_of(task, 0, product_.depth());
-    method == Method::dots ? run_dots(sums, a, b) : run_streaming(sums, a, b);
+    if (method == Method::faces) run_faces(sums, a, b);
+    if (method == Method::dots) run_dots(sums, a, b);
+    if (method == Method::streaming) run_streaming(sums, a, b);
     add_bias(sums, task);
     write(sums, task);
   }
@@ -127,7 +147,7 @@ class Worker {
   }
 
   Rows sums_for(int64_t rows, int64_t columns) const {
-    const int64_t stride = round_up(columns, multiplier_.kernels().lanes) * multiplier_.size();
+    const int64_t stride = round_up(columns, block_size) * multiplier_.size();
     return {scratch<Worker>(rows * stride), stride};
   }
 
@@ -230,6 +250,27 @@ class Worker {
                                                 scratch<RightBuffer>(step * kernels.strip() * 4));
       multiplier_.multiply(sums.from(0, whole * 4), factors, rest, rows, depth, left, first > 0);
     }
+  }
+
+  void run_faces(Rows sums, const Matrix& a, const Matrix& b) {
+    const int64_t stride = round_up(a.columns.extent, block_size);
+    auto* const factors = reinterpret_cast<float*>(scratch<LeftBuffer>(a.rows.extent * stride * 4));
+    for (int64_t row = 1; row <= a.rows.extent; ++row)
+      std::fill_n(factors + row * stride - block_size, block_size, 0);
+    multiplier_.copier().to_rows({reinterpret_cast<std::byte*>(factors), stride * 4}, float32, a);
+    // A block of one column has lost the stride that tells the kernel which way the blocks lie.
+    Axis across = b.columns;
+    if (across.extent == 1) across.strides[2] = lowest_stride(product_.b.view.axes.back());
+    const Storage& storage = *product_.b.storage;
+    block_kernels().multiply({{b.dtype, storage},
+                              b.data - storage.data(),
+                              b.rows,
+                              across,
+                              a.rows.extent,
+                              factors,
+                              stride,
+                              reinterpret_cast<float*>(sums.data),
+                              sums.stride / 4});
   }
 
   struct DepthPlan {
@@ -391,7 +432,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
   const bool continues = terms.size() == epilogue.then.inputs.size();
   // A few columns would leave most lanes empty, but make a few rows of the transposed product.
   bool transposed = false;
-  if (product.columns() <= 8 && product.rows() > product.columns()) {
+  if (product.columns() <= 8 && product.rows() > product.columns() && !is_block_float(b.dtype)) {
     Product turned = product;
     turned.transpose();
     transposed = turned.method() != Method::packed;

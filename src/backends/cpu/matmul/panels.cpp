@@ -1,5 +1,6 @@
 #include "backends/cpu/matmul/panels.hpp"
 
+#include "backends/cpu/overrides.hpp"
 #include "backends/cpu/plan_cache.hpp"
 #include "layout/algebra.hpp"
 
@@ -56,6 +57,7 @@ Matrix Matrix::transposed() const {
 }
 
 Upcoming Matrix::upcoming(int64_t spans) const {
+  if (is_block_float(dtype)) return {};
   if (rows.stride() < columns.stride()) return transposed().upcoming(spans);
   const int64_t run_bytes =
       at(std::min(rows.period(), rows.extent) - 1, columns.extent - 1) - at(0, 0) + size;
@@ -67,6 +69,12 @@ Upcoming Matrix::upcoming(int64_t spans) const {
 
 void BlockCopier::copy(std::byte* dst, DType to, const View& dst_view, const std::byte* src,
                        DType from, const View& src_view) {
+  if (is_block_float(from)) {
+    const Storage target(dst, (reach(dst_view).highest + 1) * itemsize(to), Access::exclusive,
+                         nullptr);
+    unpack({target, to, dst_view}, {*packed, from, {src - packed->data(), src_view.axes}});
+    return;
+  }
   Recent* recent = std::ranges::find_if(recent_, [&](const Recent& it) {
     return it.plan && it.to == to && it.from == from && it.dst == dst_view && it.src == src_view;
   });

@@ -59,6 +59,9 @@ class BlockCopier {
   void to_rows(Rows dst, DType dtype, const Matrix& src);
   void from_rows(const Matrix& dst, Rows src, DType dtype);
 
+  /// The storage of sources that are block floats, whose addresses count its elements.
+  const Storage* packed = nullptr;
+
  private:
   struct Recent {
     View dst;

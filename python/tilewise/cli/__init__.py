@@ -1,0 +1,106 @@
+"""The `tilewise` command."""
+
+import argparse
+import os
+import re
+import sys
+from pathlib import Path
+
+import tilewise as tw
+
+from .._picture import picture
+from .convert import convert
+from .inspect import inspect
+
+FLOATS = ["bfloat16", "float32", "bfloat8_b", "bfloat4_b"]
+
+
+def run(arguments: list[str]) -> None:
+    """Becomes Python itself, so that arguments, exit codes and child processes behave as ever."""
+    for name, first, separator in [
+        ("PYTHONPATH", str(Path(__file__).parents[1] / "_shim"), os.pathsep),
+        ("PYTEST_PLUGINS", "tilewise.ttnn.pytest_plugin", ","),
+    ]:
+        os.environ[name] = separator.join(filter(None, [first, os.environ.get(name)]))
+    os.execv(sys.executable, [sys.executable, *arguments])
+
+
+def sizes_of(text: str) -> list[int]:
+    """From "3,40,70", "3x40x70" or "[3, 40, 70]"."""
+    words = re.split(r"[\s,x\u00d7]+", text.lower().strip("()[] ,"))
+    if not all(word.isdecimal() and int(word) < 2**63 for word in words):
+        raise ValueError(f"{text!r} is not a shape, such as 3x40x70")
+    return [int(word) for word in words]
+
+
+def tile_of(text: str) -> tw.Layout:
+    sizes = sizes_of(text)
+    if len(sizes) != 2:
+        raise ValueError(f"{text!r} is not a tile, such as 32x32")
+    return tw.Tile(sizes[0], sizes[1])
+
+
+def show(shape: list[int], layout: tw.Layout, output: Path | None, overwrite: bool) -> None:
+    svg = picture(tw.empty((), layout=layout).expand(shape))
+    if output is None:
+        print(svg)
+        return
+    if output.exists() and not overwrite:
+        raise FileExistsError(f"{output} exists; --overwrite replaces it")
+    output.write_text(svg, encoding="utf-8")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="tilewise", description="Tensors in Tenstorrent's tiles, with no card."
+    )
+    top.add_argument("--version", action="version", version=tw.__version__)
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text)
+
+    it = command("run", "Run Python so that `import ttnn` gives tilewise.ttnn.")
+    it.add_argument("arguments", nargs="+", help="script.py ..., or -m pytest ...")
+
+    it = command("convert", "Turn a safetensors checkpoint into tiled .tensorbin files, or back.")
+    it.add_argument("source", type=Path, help="a file, an index of shards, or a folder")
+    it.add_argument("target", type=Path, help="a folder, or for the way back a .safetensors file")
+    it.add_argument(
+        "--dtype",
+        choices=[*FLOATS, "float16"],
+        help="of the floats: by default bfloat16, and on the way back what it was",
+    )
+    it.add_argument("--overwrite", action="store_true", help="replace files that exist")
+
+    it = command("inspect", "List tensors with their shapes, bytes and padding in tiles.")
+    it.add_argument("source", type=Path, help="a .safetensors or .tensorbin file, or a folder")
+    it.add_argument("--dtype", choices=FLOATS, help="count the floats as this")
+    it.add_argument("--json", action="store_true")
+
+    it = command("show", "Draw how a shape falls into tiles, faces and padding, as an SVG.")
+    it.add_argument("shape", nargs="+", help="such as 3x40x70")
+    it.add_argument("--tile", default="32x32")
+    it.add_argument("-o", "--output", type=Path, help="a file; by default the standard output")
+    it.add_argument("--overwrite", action="store_true", help="replace a file that exists")
+    return top
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["run"] and sys.argv[2:3] not in ([], ["-h"], ["--help"]):
+        run(sys.argv[2:])
+    given = parser().parse_args()
+    dtype = tw.DType[given.dtype] if getattr(given, "dtype", None) else None
+    try:
+        if given.command == "convert":
+            convert(given.source, given.target, dtype, given.overwrite)
+        elif given.command == "inspect":
+            inspect(given.source, dtype, given.json)
+        else:
+            show(
+                sizes_of(" ".join(given.shape)), tile_of(given.tile), given.output, given.overwrite
+            )
+    except (OSError, ValueError, TypeError, MemoryError) as error:
+        raise SystemExit(f"tilewise {given.command}: {error}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -1,0 +1,169 @@
+"""`tilewise convert`."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import tilewise as tw
+
+from .. import _native
+from .._arrays import cast_exactly
+from .._files import is_tensorbin
+from .checkpoints import INDEX, Checkpoint, printable, read_checkpoint
+
+_PART = 1 << 18
+# What TT-NN lacks, as what it has.
+_INTEGERS = {tw.int64: tw.int32, tw.int16: tw.int32, tw.uint64: tw.uint32, tw.bool: tw.uint8}
+
+
+def convert(source: Path, target: Path, dtype: tw.DType | None, overwrite: bool) -> None:
+    checkpoint = read_checkpoint(source)
+    goes_back = target.suffix.lower() == ".safetensors"
+    if is_tensorbin(target) or checkpoint.is_tensorbin != goes_back:
+        wanted = "a .safetensors file" if checkpoint.is_tensorbin else "a folder"
+        raise ValueError(f"the target for {source} must be {wanted}, not {target}")
+    if goes_back:
+        _to_safetensors(checkpoint, target, dtype, overwrite)
+    else:
+        _to_tiles(checkpoint, target, dtype or tw.bfloat16, overwrite)
+
+
+def _refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
+    for path in paths:
+        if not overwrite and (path.exists() or path.is_symlink()):
+            raise FileExistsError(f"{path} exists; --overwrite replaces it")
+
+
+def _to_safetensors(
+    checkpoint: Checkpoint, target: Path, dtype: tw.DType | None, overwrite: bool
+) -> None:
+    if dtype and dtype.is_block_float:
+        raise ValueError(f"safetensors has no {dtype.name}")
+    _refuse_existing([target], overwrite)
+    floats = [name for name, it in checkpoint.tensors.items() if it.dtype.is_floating_point]
+    dtypes = checkpoint.dtypes | (dict.fromkeys(floats, dtype) if dtype else {})
+    count = len(checkpoint.tensors)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _native._save_safetensors(target, checkpoint.tensors, checkpoint.metadata, dtypes)
+    print(f"Wrote {count} tensors to {target}.")
+
+
+def file_names(names: Iterable[str]) -> dict[str, str]:
+    """Plain names that stay inside a folder, and differ also where case does not count."""
+    files, taken = {}, dict[str, int]()
+    for name in names:
+        stem = re.sub(r"[^A-Za-z0-9._-]|^[.-]|^$", "_", name)[:180]
+        copies = taken[stem.lower()] = taken.get(stem.lower(), 0) + 1
+        files[name] = f"{stem}.tensorbin" if copies == 1 else f"{stem}~{copies}.tensorbin"
+    return files
+
+
+def _write_json(path: Path, content: object) -> None:
+    draft = path.with_suffix(".part")
+    draft.unlink(missing_ok=True)
+    draft.write_text(json.dumps(content, indent=1))
+    draft.replace(path)
+
+
+def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: bool) -> None:
+    if dtype is tw.float16:
+        raise ValueError("TT-NN has no float16")
+    tensors = checkpoint.tensors
+    files = file_names(tensors)
+    paths = [folder / file for file in (INDEX, *files.values())]
+    _refuse_existing(paths, overwrite)
+    for name in [name for name, it in tensors.items() if it.dtype in _INTEGERS]:
+        try:
+            cast_exactly(tensors[name], _INTEGERS[tensors[name].dtype])
+        except ValueError as error:
+            raise ValueError(f"in {name!r}, {error}, the widest that TT-NN has") from None
+    dtypes = {name: it.dtype.name for name, it in tensors.items()}
+    index = {"weight_map": files, "dtypes": dtypes, "safetensors_metadata": checkpoint.metadata}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for link in filter(Path.is_symlink, paths):
+        link.unlink()
+    _write_json(folder / INDEX, {"unfinished": True})
+    width = min(max(map(len, files), default=0), 60)
+    print(f"{'':{width}}  {'dtype':9}  {'max error':>9}  {'relative':>8}")
+    total = sum(it.numel() for it in tensors.values())
+    # One tensor is written while the next is converted.
+    with _Bar(total) as bar, ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(int)
+        for name, file in files.items():
+            values = tensors.pop(name)
+            wanted = (
+                dtype
+                if values.dtype.is_floating_point
+                else _INTEGERS.get(values.dtype, values.dtype)
+            )
+            writing.result()
+            tiled = values.to(tw.TILE, wanted)
+            writing = writer.submit(_native._save_tensorbin, folder / file, tiled, False)
+            largest, relative = quantization_error(values, tiled)
+            bar.advance(
+                values.numel(),
+                f"{printable(name):{width}}  {wanted.name:9}  {largest:9.2e}  {relative:8.3%}",
+            )
+            del values, tiled
+        writing.result()
+    _write_json(folder / INDEX, index)
+    print(f"Wrote {len(files)} tensors to {folder}.")
+
+
+def quantization_error(exact: tw.Tensor, rounded: tw.Tensor) -> tuple[float, float]:
+    """The largest error, and the norm of all errors over that of the values."""
+    if not exact.numel() or not exact.dtype.is_floating_point or exact.dtype is rounded.dtype:
+        return 0, 0
+    norms = []
+    for part, other in _parts(exact, rounded):
+        difference = other.to(tw.ROW_MAJOR, tw.float32).sub_(part)
+        norms.append(
+            [it.item() for it in (difference.norm(math.inf), difference.norm(), part.norm())]
+        )
+    largest, errors, values = zip(*norms, strict=True)
+    error = math.hypot(*errors)
+    return max(largest), error and error / math.hypot(*values)
+
+
+def _parts(a: tw.Tensor, b: tw.Tensor, dim: int = 0) -> Iterator[tuple[tw.Tensor, tw.Tensor]]:
+    """Matching parts of whole tiles, small enough to stay in the cache."""
+    if a.numel() <= _PART or dim == a.ndim:
+        yield a.to(tw.float32), b
+        return
+    unit = 32 if dim >= a.ndim - 2 else 1
+    step = max(_PART * a.shape[dim] // a.numel() // unit, 1) * unit
+    for pair in zip(a.split(step, dim), b.split(step, dim), strict=True):
+        yield from _parts(*pair, dim + 1)
+
+
+class _Bar:
+    """Lines go to the standard output, and in a terminal a progress bar stays below them."""
+
+    def __init__(self, total: int) -> None:
+        self._progress = None
+        if sys.stdout.isatty():
+            from rich.progress import Progress
+
+            self._progress = Progress(transient=True)
+            self._task = self._progress.add_task("Converting", total=total)
+
+    def __enter__(self) -> "_Bar":
+        if self._progress:
+            self._progress.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._progress:
+            self._progress.stop()
+
+    def advance(self, amount: int, line: str) -> None:
+        if self._progress:
+            self._progress.console.out(line, highlight=False)
+            self._progress.advance(self._task, amount)
+        else:
+            print(line)

@@ -1,0 +1,134 @@
+"""New tensors. They are bfloat16 and row-major unless the arguments say otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import tilewise as tw
+
+from ._memory import MemoryConfig
+from ._op import op
+from ._tensor import Tensor
+from .device import Device
+from .types import DataType, Layout, Sizes, core_layout
+
+if TYPE_CHECKING:
+    pass
+
+
+@op
+def full(
+    shape: Sizes,
+    fill_value: float,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: Device | None = None,
+    memory_config: MemoryConfig | None = None,
+    optional_tensor: Tensor | None = None,
+) -> Tensor:
+    if optional_tensor is not None:
+        optional_tensor.core.fill_(fill_value)
+        return optional_tensor
+    return Tensor.wrap(
+        tw.full(list(shape), fill_value, **_form(dtype, layout)), device, memory_config
+    )
+
+
+@op
+def full_like(
+    tensor: Tensor,
+    fill_value: float,
+    dtype: DataType | None = None,
+    layout: Layout | None = None,
+    device: Device | None = None,
+    memory_config: MemoryConfig | None = None,
+    optional_tensor: Tensor | None = None,
+) -> Tensor:
+    return full(
+        tensor.shape,
+        fill_value,
+        dtype or tensor.dtype,
+        layout or tensor.layout,
+        device or tensor.device(),
+        memory_config or tensor.memory_config(),
+        optional_tensor,
+    )
+
+
+def _filled(name: str, value: int) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    def new(
+        shape: Sizes,
+        dtype: DataType | None = None,
+        layout: Layout | None = None,
+        device: Device | None = None,
+        memory_config: MemoryConfig | None = None,
+    ) -> Tensor:
+        return full(shape, value, dtype, layout, device, memory_config)
+
+    def like(
+        tensor: Tensor,
+        dtype: DataType | None = None,
+        layout: Layout | None = None,
+        device: Device | None = None,
+        memory_config: MemoryConfig | None = None,
+        optional_tensor: Tensor | None = None,
+    ) -> Tensor:
+        return full_like(tensor, value, dtype, layout, device, memory_config, optional_tensor)
+
+    return op(new, name), op(like, f"{name}_like")
+
+
+zeros, zeros_like = _filled("zeros", 0)
+ones, ones_like = _filled("ones", 1)
+empty, empty_like = _filled("empty", 0)
+
+
+@op
+def arange(
+    start: float | None = None,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DataType | None = None,
+    device: Device | None = None,
+    memory_config: MemoryConfig | None = None,
+    layout: Layout | None = None,
+) -> Tensor:
+    bounds: Any = (0, start) if end is None else (start or 0, end)
+    return Tensor.wrap(
+        tw.arange(bounds[0], bounds[1], step, **_form(dtype, layout)), device, memory_config
+    )
+
+
+@op
+def rand(
+    shape: Sizes,
+    device: Device,
+    *,
+    dtype: DataType | None = None,
+    layout: Layout = Layout.TILE,
+    memory_config: MemoryConfig | None = None,
+    low: float = 0,
+    high: float = 1,
+    seed: int = 0,
+) -> Tensor:
+    """The numbers are not the card's. A seed of 0 gives new ones each time."""
+    with seeded(seed) if seed else nullcontext():
+        shares = tw.rand(list(shape), **_form(dtype, layout))
+    return Tensor.wrap(shares.mul_(high - low).add_(low), device, memory_config)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    state = tw.get_rng_state()
+    tw.manual_seed(seed)
+    try:
+        yield
+    finally:
+        tw.set_rng_state(state)
+
+
+def _form(dtype: DataType | None, layout: Layout | None) -> dict[str, Any]:
+    return {"dtype": (dtype or DataType.BFLOAT16).core, "layout": layout and core_layout(layout)}

@@ -1,0 +1,97 @@
+"""Norms and softmax. TT-NN's epsilon is 1e-12 unless it is given."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import tilewise as tw
+
+from ._op import Common, op
+from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@op
+def softmax(input_tensor: Tensor, dim: int = -1, **common: Unpack[Common]) -> Tensor:
+    return input_tensor.result(input_tensor.core.softmax(dim), common)
+
+
+@op
+def softmax_in_place(input_tensor: Tensor, dim: int = -1, **common: Unpack[Common]) -> Tensor:
+    return input_tensor.assign(input_tensor.core.softmax(dim))
+
+
+@op
+def scale_mask_softmax(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    is_causal_mask: bool = False,
+    **common: Unpack[Common],
+) -> Tensor:
+    """The softmax of `input_tensor * scale + mask`."""
+    with tw.fusion():
+        scores = input_tensor.core.float() * (1 if scale is None else scale)
+        scores = scores if mask is None else scores + mask.core.float()
+    return input_tensor.result(scores.softmax(-1), common)
+
+
+@op
+def scale_mask_softmax_in_place(
+    input_tensor: Tensor,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+    *,
+    is_causal_mask: bool = False,
+    **common: Unpack[Common],
+) -> Tensor:
+    return scale_mask_softmax(input_tensor, scale, mask, output_tensor=input_tensor)
+
+
+@op
+def layer_norm(
+    input_tensor: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual_input_tensor: Tensor | None = None,
+    recip_tensor: Tensor | None = None,
+    **common: Unpack[Common],
+) -> Tensor:
+    x = _with_residual(input_tensor, residual_input_tensor)
+    return input_tensor.result(
+        tw.layer_norm(x, x.shape[-1], vector(weight), vector(bias), epsilon), common
+    )
+
+
+@op
+def rms_norm(
+    input_tensor: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual_input_tensor: Tensor | None = None,
+    **common: Unpack[Common],
+) -> Tensor:
+    x = _with_residual(input_tensor, residual_input_tensor)
+    normed = tw.rms_norm(x, x.shape[-1], vector(weight), epsilon)
+    return input_tensor.result(normed if bias is None else normed + vector(bias), common)
+
+
+def _with_residual(tensor: Tensor, residual: Tensor | None) -> tw.Tensor:
+    if residual is None:
+        return tensor.core
+    # The sum is not quantized on its way.
+    return (
+        tensor.core.float() if tensor.core.dtype.is_block_float else tensor.core
+    ) + residual.core
+
+
+def vector(parameter: Tensor | None) -> Any:
+    """A weight or bias of any shape as one dim, or None."""
+    return None if parameter is None else parameter.core.to(tw.ROW_MAJOR).flatten()

@@ -1,0 +1,73 @@
+"""What all ops share: the keywords that any of them takes, and the list of ops."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar
+
+from ._memory import MemoryConfig
+from .types import DataType
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Common(TypedDict, total=False):
+    """The first three say what the result is like. The others tune the card, and have no effect."""
+
+    dtype: DataType | None
+    memory_config: MemoryConfig | None
+    output_tensor: "Tensor | None"
+    compute_kernel_config: Any
+    program_config: Any
+    core_grid: Any
+    sub_core_grids: Any
+    sub_device_id: Any
+    queue_id: Any
+    cq_id: Any
+    global_cb: Any
+    prefetcher_pipes: Any
+    use_multicore: bool
+    use_low_perf: bool
+    use_pack_untilize: bool
+    use_legacy: bool | None
+    fast_and_approximate_mode: bool | None
+    numeric_stable: bool
+    keep_l1_aligned: bool
+    reshape_tile_mode: Any
+    skip_padding_fill: bool
+
+
+COMMON = frozenset(Common.__annotations__)
+OPS: list[Callable[..., Any]] = []
+
+
+def op(function: Callable[Arguments, Result], name: str = "") -> Callable[Arguments, Result]:
+    """Lists an op, and makes it refuse keywords that are neither its own nor `Common`."""
+    function.__name__ = function.__qualname__ = name or function.__name__
+    parameters = inspect.signature(function).parameters
+    known = frozenset(parameters) - {"common"} | (COMMON if "common" in parameters else frozenset())
+
+    @functools.wraps(function)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if not known.issuperset(kwargs):
+            unknown = min(kwargs.keys() - known)
+            raise TypeError(f"ttnn.{function.__name__} has no argument {unknown!r} in Tilewise")
+        return function(*args, **kwargs)
+
+    OPS.append(checked)
+    return checked
+
+
+def lacking(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> Any:
+        raise AttributeError(
+            f"Tilewise does not implement {module}.{name}; docs/ttnn-coverage.md lists what it does"
+        )
+
+    return refuse

@@ -1,0 +1,373 @@
+"""TT-NN's tensor: one of Tilewise's, with a device and a memory config to report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tilewise as tw
+
+from .._arrays import cast_exactly
+from ._memory import DRAM_MEMORY_CONFIG, MemoryConfig, TensorSpec
+from ._op import Common
+from .device import Device
+from .types import DataType, Layout, Shape, Sizes, StorageType, Tile, core_layout
+
+
+class Tensor:
+    """From a torch tensor or an array, or as `Tensor(values, shape, data_type, layout, ...)`."""
+
+    _core: tw.Tensor | None
+    # After `pad`: all of the padded buffer, whose corner the core is.
+    _padded: tw.Tensor | None = None
+
+    def __init__(self, tensor: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(tensor, list | tuple):
+            self._from_list(tensor, *args, **kwargs)
+        else:
+            self._from_array(tensor, *args, **kwargs)
+
+    def _from_list(
+        self,
+        data: Any,
+        shape: Sizes,
+        data_type: DataType,
+        layout: Layout,
+        *rest: Any,
+        **options: Any,
+    ) -> None:
+        kinds = {Device: "device", MemoryConfig: "mem_config", Tile: "tile"}
+        options |= {kinds.get(type(it), "pad_value"): it for it in rest if it is not None}
+        options.setdefault("mem_config", options.pop("memory_config", None))
+        self._from_array(tw.tensor(data).reshape(list(shape)), data_type, layout=layout, **options)
+
+    def _from_array(
+        self,
+        tensor: Any,
+        data_type: DataType | None = None,
+        device: Device | None = None,
+        layout: Layout | None = None,
+        mem_config: MemoryConfig | None = None,
+        tile: Tile | None = None,
+        cq_id: Any = None,
+        pad_value: float | None = None,
+    ) -> None:
+        source = tensor.core if isinstance(tensor, Tensor) else tw.asarray(tensor).detach()
+        dtype = DataType.of(source.dtype) if data_type is None else core_checked(data_type)
+        usual = (
+            Layout.TILE if dtype.core.is_block_float or source.layout.is_tiled else Layout.ROW_MAJOR
+        )
+        core = cast_exactly(source, dtype.core, core_layout(layout or usual, tile), pad_value)
+        # As on the card, only a tensor on the host shares the array's memory.
+        self._core = core.clone() if device and core is source else core
+        self._device, self._memory = device, mem_config or DRAM_MEMORY_CONFIG
+
+    @staticmethod
+    def wrap(
+        core: tw.Tensor, device: Device | None = None, memory: MemoryConfig | None = None
+    ) -> Tensor:
+        """A TT-NN tensor that is `core`, without a copy."""
+        tensor = Tensor.__new__(Tensor)
+        tensor._core, tensor._device, tensor._memory = core, device, memory or DRAM_MEMORY_CONFIG
+        return tensor
+
+    @property
+    def core(self) -> tw.Tensor:
+        """The Tilewise tensor."""
+        if self._core is None:
+            raise RuntimeError("the tensor is not allocated: it was given to ttnn.deallocate")
+        return self._core
+
+    def result(
+        self,
+        value: tw.Tensor,
+        common: Common | None = None,
+        out: Tensor | None = None,
+        pad_value: float | None = None,
+    ) -> Tensor:
+        """`value` as an op on this tensor returns it: in `out`, or else apart from this tensor."""
+        common = common or {}
+        out = out or common.get("output_tensor")
+        if out is not None:
+            return out.assign(value)
+        dtype = core_checked(common.get("dtype") or self.dtype).core
+        if dtype.is_block_float and not value.layout.is_tiled and not common.get("dtype"):
+            dtype = tw.bfloat16
+        core = cast_exactly(value, dtype, None, pad_value or None)
+        core = core.clone() if core._shares_storage(self.core) else core
+        return Tensor.wrap(core, self._device, common.get("memory_config") or self._memory)
+
+    def check_fits(self, value: tw.Tensor) -> None:
+        if [n for n in value.shape if n != 1] != [n for n in self.shape if n != 1]:
+            raise ValueError(
+                f"a result of shape {list(value.shape)} does not fit the output {self.shape}"
+            )
+
+    def assign(self, value: tw.Tensor) -> Tensor:
+        """Writes a result to this preallocated tensor, whose dims of size 1 may differ."""
+        self.check_fits(value)
+        if not self.core.dtype.is_floating_point:
+            value = cast_exactly(value, self.core.dtype)
+        self.core.copy_(value.reshape(self.core.shape))
+        return self
+
+    def combine(
+        self,
+        function: Callable[[Any, Any], tw.Tensor],
+        a: Any,
+        b: Any,
+        common: Common | None = None,
+    ) -> Tensor:
+        """An op on two tensors or numbers, of which this is the first tensor."""
+        common = common or {}
+        if common.get("dtype") is DataType.FLOAT32 and self.core.dtype.is_floating_point:
+            a, b = (it.core.float() if it is self else it for it in (a, b))
+        value = function(core_of(a), core_of(b))
+        if value.dtype.is_floating_point and not self.core.dtype.is_floating_point:
+            common = {**common, "dtype": common.get("dtype") or DataType.of(value.dtype)}
+        return self.result(value, common)
+
+    def with_padding(self) -> tw.Tensor:
+        """The values of the padded shape."""
+        if self._padded is not None:
+            return self._padded
+        core = self.core.reshape(list(self.shape.to_rank(len(self.padded_shape))))
+        amounts = [
+            padded - size for padded, size in zip(self.padded_shape, core.shape, strict=True)
+        ]
+        return tw.pad(
+            core, [it for amount in amounts[::-1] for it in (0, amount)], value=self.core.pad_value
+        )
+
+    def converted(
+        self,
+        convert: Callable[[tw.Tensor], tw.Tensor],
+        device: Device | None,
+        memory: MemoryConfig | None,
+    ) -> Tensor:
+        """The same values, and the same padding, in another form or place."""
+        if self._padded is None:
+            return Tensor.wrap(convert(self.core), device, memory)
+        return self._cornered(convert(self._padded), device, memory)
+
+    def _cornered(
+        self, padded: tw.Tensor, device: Device | None, memory: MemoryConfig | None
+    ) -> Tensor:
+        sizes = self.shape.to_rank(padded.ndim)
+        tensor = Tensor.wrap(
+            padded[tuple(map(slice, sizes))].reshape(self.core.shape), device, memory
+        )
+        tensor._padded = padded
+        return tensor
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.core.shape)
+
+    @property
+    def padded_shape(self) -> Shape:
+        return Shape((self.core if self._padded is None else self._padded).padded_shape)
+
+    @property
+    def dtype(self) -> DataType:
+        return DataType.of(self.core.dtype)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.TILE if self.core.layout.is_tiled else Layout.ROW_MAJOR
+
+    @property
+    def tile(self) -> Tile:
+        layout = self.core.layout
+        return Tile((layout.height, layout.width), layout.transpose) if layout.is_tiled else Tile()
+
+    @property
+    def spec(self) -> TensorSpec:
+        spec = TensorSpec(self.shape, self.dtype, self.layout, self._memory.buffer_type, self.tile)
+        spec.memory_config = self._memory
+        return spec
+
+    def get_dtype(self) -> DataType:
+        return self.dtype
+
+    def get_layout(self) -> Layout:
+        return self.layout
+
+    def get_tile(self) -> Tile:
+        return self.tile
+
+    def volume(self) -> int:
+        """With the padding."""
+        return math.prod(self.padded_shape)
+
+    def logical_volume(self) -> int:
+        return self.core.numel()
+
+    def element_size(self) -> int:
+        return self.core.element_size()
+
+    def device(self) -> Device | None:
+        return self._device
+
+    def memory_config(self) -> MemoryConfig:
+        return self._memory
+
+    def storage_type(self) -> StorageType:
+        return StorageType.DEVICE if self._device else StorageType.HOST
+
+    def is_sharded(self) -> bool:
+        return self._memory.is_sharded()
+
+    def is_allocated(self) -> bool:
+        return self._core is not None
+
+    def deallocate(self, force: bool = False) -> None:
+        self._core = self._padded = None
+
+    def to(
+        self, target: Device | Layout, mem_config: MemoryConfig | None = None, cq_id: Any = None
+    ) -> Tensor:
+        if isinstance(target, Device):
+            move = tw.Tensor.detach if self._device is target else tw.clone
+            return self.converted(move, target, mem_config or self._memory)
+        layout = self.core.layout if target is self.layout else core_layout(target)
+        return self.converted(lambda core: core.to(layout), self._device, self._memory)
+
+    def cpu(self, blocking: bool = True, cq_id: Any = None) -> Tensor:
+        return self.converted(tw.clone if self._device else tw.Tensor.detach, None, self._memory)
+
+    def pad(
+        self, output_tensor_shape: Sizes, input_tensor_start: Sizes, pad_value: float
+    ) -> Tensor:
+        """Only the padded shape grows."""
+        places = zip(output_tensor_shape, input_tensor_start, self.padded_shape, strict=True)
+        amounts = [(start, end - start - size) for end, start, size in places]
+        if min(map(min, amounts)) < 0:
+            raise ValueError(f"pad: {self.padded_shape} does not fit {list(output_tensor_shape)}")
+        padded = tw.pad(self.with_padding(), sum(amounts[::-1], ()), value=pad_value)
+        return self._cornered(padded, self._device, self._memory)
+
+    def unpad(self, output_tensor_start: Sizes, output_tensor_end: Sizes) -> Tensor:
+        """A part of the padded shape. The end is left out."""
+        if any(end > size for end, size in zip(output_tensor_end, self.padded_shape, strict=True)):
+            raise IndexError(f"unpad: {list(output_tensor_end)} is beyond {self.padded_shape}")
+        return self.result(
+            self.with_padding()[tuple(map(slice, output_tensor_start, output_tensor_end))]
+        )
+
+    def pad_to_tile(self, pad_value: float) -> Tensor:
+        return self.converted(lambda core: core.pad_to_tile(pad_value), self._device, self._memory)
+
+    def unpad_from_tile(self, output_tensor_shape: Sizes) -> Tensor:
+        whole = self.core if self._padded is None else self._padded
+        return self.result(whole.unpad_from_tile(list(output_tensor_shape)))
+
+    def reshape(self, *shape: Any) -> Tensor:
+        sizes = shape[0] if shape and isinstance(shape[0], Iterable) else shape
+        return self.result(self.core.reshape(list(sizes)))
+
+    def item(self) -> Any:
+        return self.core.item()
+
+    def to_list(self) -> Any:
+        return self.core.tolist()
+
+    def to_numpy(self) -> Any:
+        return plain_copy(self.core).numpy()
+
+    def to_torch(self) -> Any:
+        import torch
+
+        return torch.from_dlpack(plain_copy(self.core))
+
+    def to_torch_with_padded_shape(self) -> Any:
+        return Tensor.wrap(self.with_padding()).to_torch()
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return self.result(self.core[key])
+
+    def __repr__(self) -> str:
+        return f"ttnn.{self.core!r}" if self.is_allocated() else "ttnn.Tensor(not allocated)"
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __add__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.add, self, other)
+
+    def __radd__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.add, other, self)
+
+    def __sub__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.sub, self, other)
+
+    def __rsub__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.sub, other, self)
+
+    def __mul__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.mul, self, other)
+
+    def __rmul__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.mul, other, self)
+
+    def __truediv__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.div, self, other)
+
+    def __rtruediv__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.div, other, self)
+
+    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
+        return (
+            self.combine(tw.eq, self, other)
+            if isinstance(other, Tensor | int | float)
+            else NotImplemented
+        )
+
+    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
+        return (
+            self.combine(tw.ne, self, other)
+            if isinstance(other, Tensor | int | float)
+            else NotImplemented
+        )
+
+    def __lt__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.lt, self, other)
+
+    def __le__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.le, self, other)
+
+    def __gt__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.gt, self, other)
+
+    def __ge__(self, other: Tensor | float) -> Tensor:
+        return self.combine(tw.ge, self, other)
+
+    def __neg__(self) -> Tensor:
+        return self.result(-self.core)
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return self.result(tw.matmul(*alike(self.core, other.core)))
+
+
+def core_checked(dtype: DataType) -> DataType:
+    if not isinstance(dtype, DataType):
+        raise TypeError(f"{dtype!r} is not a TT-NN dtype, such as ttnn.bfloat16")
+    return dtype
+
+
+def core_of(value: Any) -> Any:
+    """Numbers and None stay as they are."""
+    return value.core if isinstance(value, Tensor) else value
+
+
+def plain_copy(core: tw.Tensor) -> tw.Tensor:
+    return core.to(tw.ROW_MAJOR, tw.float32 if core.dtype.is_block_float else core.dtype, copy=True)
+
+
+def alike(a: tw.Tensor, b: tw.Tensor) -> tuple[tw.Tensor, tw.Tensor]:
+    """The operands of a product, which on the card may differ in dtype."""
+    if a.dtype.is_block_float or b.dtype.is_block_float:
+        return a, b
+    dtype = tw.promote_types(a.dtype, b.dtype)
+    return a.to(dtype), b.to(dtype)

@@ -1,0 +1,86 @@
+#include "ops/block_floats.hpp"
+
+#include "layout/block_float.hpp"
+
+namespace tilewise {
+namespace {
+
+/// Calls `visit(offset)` for each element of a view, in row-major order.
+template <class Visit>
+void for_each_offset(const View& view, int dim, int64_t offset, const Visit& visit) {
+  if (dim == view.rank()) return visit(offset);
+  for (int64_t i = 0; i < view.axes[dim].extent; ++i)
+    for_each_offset(view, dim + 1, offset + view.axes[dim].offset(i), visit);
+}
+
+void merge_into_blocks(const Tensor& dst, const Operand& src) {
+  const Tensor values = new_tensor("copy_", dst.shape().sizes(), float32, Layout::row_major());
+  transfer(values, src);
+  std::vector<std::pair<int64_t, float>> writes;
+  writes.reserve(dst.numel());
+  const auto* next = static_cast<const float*>(values.data());
+  for_each_offset(dst.view(), 0, dst.view().base,
+                  [&](int64_t offset) { writes.emplace_back(offset, *next++); });
+  std::ranges::sort(writes, {}, &std::pair<int64_t, float>::first);
+  const BlockCodec codec(dst.dtype(), *dst.storage());
+  for (auto write = writes.begin(); write != writes.end();) {
+    const int64_t start = write->first / block_size * block_size;
+    const unsigned logical = logical_elements(*dst.storage()->packing, start);
+    BlockCodec::Values block{};
+    for (int i = 0; i < block_size; ++i)
+      block[i] = (logical >> i & 1) != 0 ? codec.read(start + i) : 0;
+    for (; write != writes.end() && write->first < start + block_size; ++write)
+      block[write->first - start] = write->second;
+    codec.write(start, block);
+  }
+}
+
+/// Sets all bytes of whole matrices. Their padding becomes zero.
+const Op pack_op(
+    "pack", +[](const Tensor& dst, const Operand& src) {
+      std::fill_n(static_cast<std::byte*>(dst.data()), dst.nbytes(), std::byte{0});
+      merge_into_blocks(dst, src);
+    });
+
+}  // namespace
+
+Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+                  const Padding& padding) {
+  checked_volume(op, sizes);
+  const PaddedShape padded = layout.pad(sizes);
+  auto storage = std::make_shared<Storage>(bytes_of(op, padded.volume(), dtype, layout));
+  storage->packing = packing_of(sizes, layout, true);
+  return Tensor::unchecked(std::move(storage), dtype, layout,
+                           dense_corner(sizes, padded.sizes(), layout), {padding.value});
+}
+
+bool has_whole_matrices(const Tensor& packed) {
+  const Packing& stored = *packed.storage()->packing;
+  const Packing own = packing_of(packed.shape().sizes(), packed.layout(), true);
+  return packed.is_contiguous() && own.rows == stored.rows && own.columns == stored.columns &&
+         (packed.numel() == 0 ||
+          packed.view().base % stored.layout.pad({own.rows, own.columns}).volume() == 0);
+}
+
+void write_packed(const Tensor& dst, const Operand& src) {
+  if (dst.numel() == 0) return;
+  has_whole_matrices(dst) ? pack_op(dst, src) : merge_into_blocks(dst, src);
+}
+
+void write_packed_padding(const Tensor& packed) {
+  const auto value = packed.padding().value.as<float>();
+  const BlockCodec codec(packed.dtype(), *packed.storage());
+  for (int64_t start = 0; value != 0 && start < packed.padded_shape().volume();
+       start += block_size) {
+    const unsigned logical = logical_elements(*packed.storage()->packing, start);
+    for (int i = std::popcount(logical); i < block_size; ++i)
+      codec.write_beside(packed.view().base + start + i, value);
+  }
+}
+
+Tensor repacked(const Tensor& result, DType dtype) {
+  if (!is_floating_point(result.dtype())) return result;
+  return result.to(is_block_float(dtype) && !result.layout().is_tiled() ? bfloat16 : dtype);
+}
+
+}  // namespace tilewise
