@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 import tilewise as tw
+from tilewise import ttnn
 
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "examples"))
+sys.path[:0] = [str(ROOT / "examples"), str(Path(tw.__file__).with_name("_shim"))]
 
 Step = Callable[[], object]
 TILEWISE = {"tiles": tw.TILE, "row-major": tw.ROW_MAJOR}
+NATIVE = {"tiles": tw.float32, "bfloat16": tw.bfloat16}
+THROUGH_TTNN = {"ttnn": ttnn.bfloat16, "ttnn-blocks": ttnn.bfloat8_b}
 
 
 @dataclass(frozen=True)
@@ -113,8 +116,14 @@ class Bert:
 
         folder, ids = bert_qa.fetch(), np.random.default_rng(0).integers(0, 20_000, (1, 256))
         mask = np.arange(256)[None] < 250
-        if library == "tiles":
-            ours = bert_qa.DistilBert(folder)
+        ours: bert_qa.Model
+        if library in NATIVE:
+            ours = bert_qa.DistilBert(folder, NATIVE[library])
+            return lambda: ours(tw.asarray(ids), tw.asarray(mask))
+        if library in THROUGH_TTNN:
+            import bert_in_ttnn
+
+            ours = bert_in_ttnn.DistilBert(folder, ttnn.Device(), THROUGH_TTNN[library])
             return lambda: ours(tw.asarray(ids), tw.asarray(mask))
         import torch
         import transformers
@@ -148,12 +157,18 @@ class Petr:
         import petr
 
         inputs = petr.random_inputs()
-        if library == "tiles":
-            model = petr.Petr().to(tw.TILE).requires_grad_(False)
-            return lambda: model(*inputs)
+        if library in NATIVE:
+            model = petr.Petr().to(tw.TILE, NATIVE[library]).requires_grad_(False)
+            features = inputs[0].to(NATIVE[library])
+            return lambda: model(features, inputs[1])
         import petr_in_torch
         import torch
 
+        if library in THROUGH_TTNN:
+            import petr_in_ttnn
+
+            ours = petr_in_ttnn.Petr(petr_in_torch.Petr(), ttnn.Device(), THROUGH_TTNN[library])
+            return lambda: ours(*map(torch.from_dlpack, inputs))
         return inference(
             compiled(petr_in_torch.Petr().eval(), library), [torch.from_dlpack(x) for x in inputs]
         )
@@ -182,6 +197,6 @@ JOBS: dict[str, tuple[Gpt | Bert | Petr, list[str]]] = {
     "gpt-200": (Gpt(3, 200, 5, 7, 100, 301), [*TILEWISE, *PEERS]),
     "gpt-384": (Gpt(6, 384, 6, 4, 256, 96), [*TILEWISE, *PEERS]),
     "gpt-384-dropout": (Gpt(6, 384, 6, 4, 256, 96, 0.2), [*TILEWISE, *PEERS]),
-    "bert": (Bert(), ["tiles", *PEERS, "onnxruntime"]),
-    "petr": (Petr(), ["tiles", *PEERS]),
+    "bert": (Bert(), [*NATIVE, *THROUGH_TTNN, *PEERS, "onnxruntime"]),
+    "petr": (Petr(), [*NATIVE, *THROUGH_TTNN, *PEERS]),
 }

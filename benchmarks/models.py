@@ -65,9 +65,9 @@ def report(job: str, libraries: list[str], arguments: argparse.Namespace) -> Non
     print(f"\n{job}: the arithmetic floor is {floor:.1f} ms at {peak / 1e9:.0f} GFLOP/s")
     for library, ms in times.items():
         speed = f"{times['pytorch'] / ms:5.2f}x PyTorch" if "pytorch" in times else ""
+        mb = max(mb for _, mb in turns[library])
         print(
-            f"  {library:14}{ms:9.1f} ms {ms / floor:5.2f}x the floor {speed} {max(mb for _, mb in turns[library]):6} MB",
-            flush=True,
+            f"  {library:14}{ms:9.1f} ms {ms / floor:5.2f}x the floor {speed} {mb:6} MB", flush=True
         )
     if job == "gpt2" and "pytorch" in times:
         ms, mb = measure(command_of(job, "pytorch", 0), tunes_malloc=False)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ PASSAGE = (
     "of four faces, which are stored one after another. A matrix whose sides are not multiples of "
     "32 is padded, usually with zeros."
 )
+
+Model = Callable[[tw.Tensor, tw.Tensor], tuple[tw.Tensor, tw.Tensor]]
 
 
 class DistilBert:
@@ -83,7 +86,7 @@ def best_span(start: tw.Tensor, end: tw.Tensor, in_passage: tw.Tensor) -> Span:
     return Span(*divmod(int(scores.argmax()), len(end)), float(scores.max()))
 
 
-def answer(model: DistilBert, tokenizer: Tokenizer, question: str, passage: str) -> str:
+def answer(model: Model, tokenizer: Tokenizer, question: str, passage: str) -> str:
     """A long passage is read in windows that overlap."""
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -113,7 +116,7 @@ def fetch(model: str = MODEL) -> Path:
     return Path(snapshot_download(model, allow_patterns=files))
 
 
-def main() -> None:
+def main(load: Callable[[Path, bool], Model]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", nargs="?", default=QUESTION)
     parser.add_argument("passage", nargs="?", default=PASSAGE)
@@ -121,7 +124,7 @@ def main() -> None:
     parser.add_argument("--bfloat16", action="store_true")
     arguments = parser.parse_args()
     folder = fetch(arguments.model)
-    model = DistilBert(folder, tw.bfloat16 if arguments.bfloat16 else tw.float32)
+    model = load(folder, arguments.bfloat16)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     try:
         print(answer(model, tokenizer, arguments.question, arguments.passage))
@@ -130,4 +133,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(lambda folder, bfloat16: DistilBert(folder, tw.bfloat16 if bfloat16 else tw.float32))

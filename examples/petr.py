@@ -6,13 +6,14 @@ It runs at full size on random weights, and is compared with petr_in_torch.py.
 import argparse
 import math
 import time
+from typing import cast
 
 import tilewise as tw
 from tilewise import nn
 
 
 def sine_encoding(mask: tw.Tensor, features: int) -> tw.Tensor:
-    """From (batch, cameras, height, width), true for padding, to three times `features` channels."""
+    """From (batch, cameras, height, width), true for padding, to 3 * `features` channels."""
     periods = 10_000 ** (2 * (tw.arange(features) // 2) / features)
     parts = []
     for dim in (1, 2, 3):
@@ -38,8 +39,7 @@ class Layer(nn.Module):
         placed = x + places
         x = self.norms[0](x + self.self_attention(placed, placed, x, need_weights=False)[0])
         x = self.norms[1](x + self.cross_attention(x + places, keys, values, mask, False)[0])
-        x = self.norms[2](x + self.feed_forward(x))
-        return x
+        return cast(tw.Tensor, self.norms[2](x + self.feed_forward(x)))
 
 
 class Petr(nn.Module):
@@ -64,7 +64,7 @@ class Petr(nn.Module):
         batch, cameras, channels, height, width = features.shape
 
         def as_rows(maps: tw.Tensor) -> tw.Tensor:
-            return maps.permute(0, 1, 3, 4, 2).flatten(1, 3).to(tw.TILE)
+            return maps.permute(0, 1, 3, 4, 2).flatten(1, 3).to(tw.TILE, features.dtype)
 
         values = as_rows(features)
         keys = values + self.adapt(as_rows(sine_encoding(mask, channels // 2)))

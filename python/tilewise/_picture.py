@@ -21,7 +21,8 @@ def _places(count: int, size: int) -> list[tuple[int, float]]:
 
 
 def _box(x: float, y: float, width: float, height: float, style: str) -> str:
-    return f'<rect x="{x:g}" y="{y:g}" width="{width * _SCALE:g}" height="{height * _SCALE:g}" {style}/>'
+    size = f'width="{width * _SCALE:g}" height="{height * _SCALE:g}"'
+    return f'<rect x="{x:g}" y="{y:g}" {size} {style}/>'
 
 
 def _text(x: float, y: float, text: object, anchor: str = "start") -> str:
@@ -52,9 +53,11 @@ def picture(tensor: Tensor) -> str:
     counts = -(-rows // height), -(-columns // width)
     down, across = _places(counts[0], height), _places(counts[1], width)
     padded = math.prod(tensor.padded_shape)
+    lost = 1 - tensor.numel() / padded if padded else 0
     lines = [
-        f"{list(tensor.shape)} is padded to {list(tensor.padded_shape)}: {1 - tensor.numel() / padded if padded else 0:.1%} padding",
-        f"{math.prod(batch)} x {counts[0]} x {counts[1]} tiles of {height}x{width}, in faces of {min(height, 16)}x16",
+        f"{list(tensor.shape)} is padded to {list(tensor.padded_shape)}: {lost:.1%} padding",
+        f"{math.prod(batch)} x {counts[0]} x {counts[1]} tiles of {height}x{width}, "
+        f"in faces of {min(height, 16)}x16",
     ]
     parts = [_text(8, 18 + 17 * i, line) for i, line in enumerate(lines)]
     parts += [_text(_LEFT + x, _TOP - 5, tile * width) for tile, x in across]

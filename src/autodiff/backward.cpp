@@ -33,6 +33,7 @@ class Pass {
       const Tensor seed = seed_of(outputs[i], gradients.empty() ? std::nullopt : gradients[i]);
       visit(roots_.emplace_back(node_of(outputs[i], "output")).get()).sum.add(seed);
     }
+    // NOLINTNEXTLINE(modernize-loop-convert): `visit` appends.
     for (std::size_t next = 0; next < visits_.size(); ++next) {
       for (const auto& input : visits_[next].node->inputs) {
         Visit* const found = input ? &visit(input.get()) : nullptr;

@@ -140,7 +140,7 @@ template <class T>
                                                  int64_t count) {
   constexpr int lanes = 16;
   constexpr int size = 8 * lanes;
-  const auto limit = static_cast<std::int32_t>(series.rate * 65536 + 0.5);
+  const auto limit = static_cast<std::int32_t>(std::lround(series.rate * 65536));
   for (int64_t start = first / size * size; start < first + count; start += size) {
     T block[size];
     for (int lane = 0; lane < lanes; ++lane) {

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,3 +18,8 @@ def test_samples_run_and_their_assertions_hold(page):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert "assert " in code
     exec(compile(code, page.name, "exec"), {})
+
+
+def test_the_coverage_table_is_that_of_the_code():
+    page = subprocess.check_output([sys.executable, ROOT / "scripts/ttnn_coverage.py"], text=True)
+    assert page == (ROOT / "docs/ttnn-coverage.md").read_text(), "run make format"

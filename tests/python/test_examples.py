@@ -5,14 +5,17 @@ import re
 import subprocess
 from pathlib import Path
 
+import bert_in_ttnn
 import bert_qa
 import petr
 import petr_in_torch
+import petr_in_ttnn
 import pytest
 import tilewise as tw
 import tokenizers
 import torch
 import transformers
+import ttnn
 from huggingface_hub import snapshot_download
 from oracle import assert_close, cpu_only
 
@@ -30,6 +33,11 @@ SMALL = ["--layers", "2", "--width", "48", "--length", "20", "--sample", "0"]
 def text(tmp_path):
     (tmp_path / "text").write_text(TEXT, encoding="utf-8")
     return tmp_path / "text"
+
+
+@pytest.fixture
+def device():
+    return ttnn.open_device(device_id=0)
 
 
 def command(*arguments):
@@ -180,3 +188,38 @@ def test_petr_is_the_pytorch_version(size):
         ):
             assert found.layout == tw.TILE
             assert_close(found, expected, tw.float32, 64, 4)
+
+
+def correlation(a, b):
+    return torch.corrcoef(torch.stack([a.flatten(), b.flatten()]))[0, 1]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_bert_in_ttnn_follows_the_native_version(size, tmp_path, device):
+    torch.manual_seed(0)
+    folder = small_bert(tmp_path) if size == "small" else bert_qa.fetch()
+    ours, native = bert_in_ttnn.DistilBert(folder, device), bert_qa.DistilBert(folder)
+    inputs = tw.asarray(torch.randint(600, (2, 70))), (tw.arange(70) < 50).expand(2, -1)
+    for pair in zip(ours(*inputs), native(*inputs), strict=True):
+        assert correlation(*(torch.from_dlpack(it.to(tw.ROW_MAJOR)) for it in pair)) > 0.99
+    if size == "published":
+        tokenizer = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
+        for question, expected in [
+            (bert_qa.QUESTION, "four"),
+            ("What is a matrix padded with?", "zeros"),
+            ("Whose processors are they?", "Tenstorrent"),
+        ]:
+            assert expected in bert_qa.answer(ours, tokenizer, question, bert_qa.PASSAGE)
+
+
+def test_petr_in_ttnn_follows_the_pytorch_version(device):
+    torch.manual_seed(0)
+    tw.manual_seed(0)
+    theirs = petr_in_torch.Petr(48, 3, 70, 2, 37)
+    inputs = [torch.from_dlpack(it) for it in petr.random_inputs((2, 3, 48, 5, 7))]
+    with torch.no_grad():
+        for found, expected in zip(
+            petr_in_ttnn.Petr(theirs, device)(*inputs), theirs(*inputs), strict=True
+        ):
+            assert found.shape == expected.shape
+            assert correlation(found, expected) > 0.999

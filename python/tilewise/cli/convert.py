@@ -93,7 +93,7 @@ def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: 
     total = sum(it.numel() for it in tensors.values())
     # One tensor is written while the next is converted.
     with _Bar(total) as bar, ThreadPoolExecutor(1) as writer:
-        writing = writer.submit(int)
+        writing = writer.submit(lambda: None)
         for name, file in files.items():
             values = tensors.pop(name)
             wanted = (

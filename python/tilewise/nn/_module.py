@@ -160,7 +160,7 @@ class Module:
         layout: Layout | None = None,
         device: Device | str | None = None,
     ) -> M:
-        """Converts the parameters in place, and replaces the buffers. Only floats change their dtype."""
+        """Converts parameters in place, and replaces buffers. Only floats change their dtype."""
         self._core.to(*targets, *(it for it in (dtype, layout, device) if it is not None))
         for module in self.modules():
             vars(module).update({name: module._core.tensor(name) for name in module._buffers})

@@ -34,7 +34,7 @@ Tensor reduce_as(const Reducing& reducing, Reduction reduction, DType from, DTyp
 /// `output`, whose rule is `slope(over, g, y, x)` with the reduced dims kept in `g` and `y`.
 template <class Slope>
 Tensor with_slope(std::string_view op, const Reducing& reducing, const Tensor& input, Tensor output,
-                  Slope slope) {
+                  const Slope& slope) {
   if (Recorder recorder(op, {input}); recorder && is_floating_point(output.dtype())) {
     recorder.finish(output, [slope, over = reducing.reduced(), x = recorder.save(input),
                              y = recorder.save(output)](const Tensor& grad, Inputs& inputs) {

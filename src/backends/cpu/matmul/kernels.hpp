@@ -18,7 +18,8 @@ struct Upcoming {
   [[gnu::always_inline]] void fetch() {
     for (int64_t i = 0; i < pace && runs > 0; ++i) {
       __builtin_prefetch(run + done, 0, 2);
-      if ((done += 64) < run_bytes) continue;
+      done += 64;
+      if (done < run_bytes) continue;
       done = 0;
       run += stride;
       --runs;
