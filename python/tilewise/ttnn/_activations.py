@@ -6,7 +6,8 @@ from typing import Any
 
 import tilewise as tw
 
-_SAME_NAME = "abs acos asin atan ceil cos cosh erf exp exp2 expm1 floor frac hardsigmoid hardswish isfinite isinf isnan log"
+_SAME_NAME = "abs acos asin atan ceil cos cosh erf exp exp2 expm1 floor frac hardsigmoid"
+_SAME_NAME += " hardswish isfinite isinf isnan log"
 _SAME_NAME += " log10 log1p log2 logical_not bitwise_not mish neg reciprocal relu rsqrt sign"
 _SAME_NAME += " silu sin sinh sqrt square tan tanh trunc sigmoid gelu"
 
@@ -15,7 +16,7 @@ FUNCTIONS: dict[str, Callable[[tw.Tensor], tw.Tensor]] = {
     **{
         f"{name}z": lambda x, name=name: getattr(tw, name)(x, 0)
         for name in ["eq", "ne", "gt", "lt", "ge", "le"]
-    },  # type: ignore[misc]
+    },
     "recip": tw.reciprocal,
     "swish": tw.silu,
     "gelu_approx": tw.gelu,
@@ -47,7 +48,7 @@ class UnaryWithParam:
 
 
 def described(activation: Any) -> tuple[str, tuple[float, ...]]:
-    """The name and parameters of a string, a `UnaryOpType`, a `UnaryWithParam` or a tuple of its parts."""
+    """The name and parameters of a string, a `UnaryOpType`, or a `UnaryWithParam` or its parts."""
     if isinstance(activation, tuple | list):
         activation = UnaryWithParam(*activation)
     if isinstance(activation, UnaryWithParam):

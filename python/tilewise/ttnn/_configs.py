@@ -1,4 +1,4 @@
-"""Tuning settings for the card. Only activations, output layouts and padding modes have an effect."""
+"""The card's tuning settings. Only activations, output layouts and padding modes have an effect."""
 
 from enum import Enum
 from types import SimpleNamespace

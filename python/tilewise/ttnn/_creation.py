@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tilewise as tw
 
@@ -13,9 +13,6 @@ from ._op import op
 from ._tensor import Tensor
 from .device import Device
 from .types import DataType, Layout, Sizes, core_layout
-
-if TYPE_CHECKING:
-    pass
 
 
 @op

@@ -11,7 +11,7 @@ from ._activations import FUNCTIONS, activated
 from ._configs import GeluVariant
 from ._gradients import gradients
 from ._op import Common, op
-from ._tensor import Tensor, core_of
+from ._tensor import Tensor, core_of, unpacked
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -57,10 +57,9 @@ def _binary(name: str, function: Callable[[Any, Any], tw.Tensor]) -> Binary:
         **common: Unpack[Common],
     ) -> Tensor:
         def whole(a: Any, b: Any) -> Any:
-            a, b = (
-                activated(a, input_tensor_a_activations),
-                activated(b, input_tensor_b_activations),
-            )
+            a = activated(a, input_tensor_a_activations)
+            b = activated(b, input_tensor_b_activations)
+            a = unpacked(a) if activations and isinstance(a, tw.Tensor) else a
             return activated(function(a, b), activations)
 
         first = _first_tensor(name, input_tensor_a, input_tensor_b)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tilewise as tw
 
-from ._tensor import Tensor, core_of
+from ._tensor import Tensor, core_of, unpacked
 
 
 def gradients(
@@ -17,12 +17,13 @@ def gradients(
     """Those of `function(*inputs)`, with None for each that is not `wanted`."""
     wanted = wanted or [True] * len(inputs)
     leaves = [
-        core_of(it).detach().requires_grad_(on) for it, on in zip(inputs, wanted, strict=True)
+        unpacked(core_of(it)).detach().requires_grad_(on)
+        for it, on in zip(inputs, wanted, strict=True)
     ]
     # Under fusion, a product that no gradient reads is never computed.
     with tw.enable_grad(), tw.fusion():
         result = function(*leaves)
         if any(wanted):
-            result.backward(core_of(grad).reshape(result.shape))
+            result.backward(unpacked(core_of(grad)).reshape(result.shape))
         del result
     return [leaf.grad for leaf in leaves]

@@ -9,7 +9,7 @@ import tilewise as tw
 from ._memory import CoreGrid, ShardOrientation, TensorMemoryLayout
 from ._norms import vector
 from ._op import Common, op
-from ._tensor import Tensor
+from ._tensor import Tensor, unpacked
 from .device import Device
 from .types import TILE_SIZE, DataType, Layout, core_layout
 
@@ -35,7 +35,7 @@ def group_norm(
     **common: Unpack[Common],
 ) -> Tensor:
     """On (N, *, C). The masks are not needed, and the input is never overwritten."""
-    x = input_tensor.core
+    x = unpacked(input_tensor.core)
     scale, shift = (_channels_of(it, x.shape[-1], common.get("core_grid")) for it in (weight, bias))
     normed = tw.group_norm(x.movedim(-1, 1), num_groups, scale, shift, epsilon).movedim(1, -1)
     return input_tensor.result(
@@ -44,7 +44,7 @@ def group_norm(
 
 
 def _channels_of(parameter: Tensor | None, channels: int, grid: Any) -> Any:
-    """Undoes `create_group_norm_weight_bias_rm`. Its size and its zeros tell the number of cores."""
+    """Undoes `create_group_norm_weight_bias_rm`. Its size and zeros tell the number of cores."""
     values = vector(parameter)
     if values is None or values.numel() == channels:
         return values

@@ -105,8 +105,9 @@ class MemoryConfig:
     nd_shard_spec: NdShardSpec | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.memory_layout, BufferType) and isinstance(self.buffer_type, NdShardSpec):
-            self.buffer_type, self.nd_shard_spec = self.memory_layout, self.buffer_type
+        first, second = self.memory_layout, self.buffer_type
+        if isinstance(first, BufferType) and isinstance(second, NdShardSpec):
+            self.buffer_type, self.nd_shard_spec = first, second
         if self.nd_shard_spec:
             self.memory_layout = TensorMemoryLayout.ND_SHARDED
 

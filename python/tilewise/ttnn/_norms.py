@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import tilewise as tw
 
 from ._op import Common, op
-from ._tensor import Tensor
+from ._tensor import Tensor, unpacked
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -79,17 +79,12 @@ def rms_norm(
     **common: Unpack[Common],
 ) -> Tensor:
     x = _with_residual(input_tensor, residual_input_tensor)
-    normed = tw.rms_norm(x, x.shape[-1], vector(weight), epsilon)
+    normed = tw.rms_norm(x if bias is None else x.float(), x.shape[-1], vector(weight), epsilon)
     return input_tensor.result(normed if bias is None else normed + vector(bias), common)
 
 
 def _with_residual(tensor: Tensor, residual: Tensor | None) -> tw.Tensor:
-    if residual is None:
-        return tensor.core
-    # The sum is not quantized on its way.
-    return (
-        tensor.core.float() if tensor.core.dtype.is_block_float else tensor.core
-    ) + residual.core
+    return tensor.core if residual is None else unpacked(tensor.core) + residual.core
 
 
 def vector(parameter: Tensor | None) -> Any:

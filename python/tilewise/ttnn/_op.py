@@ -56,7 +56,13 @@ def op(function: Callable[Arguments, Result], name: str = "") -> Callable[Argume
         if not known.issuperset(kwargs):
             unknown = min(kwargs.keys() - known)
             raise TypeError(f"ttnn.{function.__name__} has no argument {unknown!r} in Tilewise")
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except AttributeError as error:
+            if hasattr(type(error.obj), "__dlpack__"):
+                advice = "takes ttnn tensors; ttnn.from_torch makes one"
+                raise TypeError(f"ttnn.{function.__name__} {advice}") from error
+            raise
 
     OPS.append(checked)
     return checked

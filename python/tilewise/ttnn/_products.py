@@ -14,7 +14,7 @@ from ._norms import vector
 from ._op import Common, op
 from ._tensor import Tensor, alike, core_of
 from .device import Device
-from .types import DataType, Layout, Tile, core_layout
+from .types import Layout, Tile, core_layout
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,26 +38,25 @@ def linear(
     **common: Unpack[Common],
 ) -> Tensor:
     """The weight is (in, out). A `fused_activation` of the program config is applied too."""
-    a, b = input_tensor_a.core, input_tensor_b.core
-    a = a.float() if common.get("dtype") is DataType.FLOAT32 else a
-    a, b = alike(a.mT if transpose_a else a, b.mT if transpose_b else b)
+    a, b = input_tensor_a.operand(common, optional_output_tensor), input_tensor_b.core
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
     activation = activation or getattr(common.get("program_config"), "fused_activation", None)
     offsets = core_of(bias)
     by_column = offsets is None or (
         offsets.ndim > 0 and offsets.numel() == offsets.shape[-1] == b.shape[-1]
     )
-    if 2 <= b.ndim <= max(a.ndim, 2) and b.numel() == b.shape[-2] * b.shape[-1] > 0 and by_column:
-        name = described(activation)[0] if activation else None
-        offsets = (
-            None
-            if bias is None
-            else vector(bias).to(tw.float32 if a.dtype.is_block_float else a.dtype)
-        )
-        value = tw.linear(a, b.reshape(b.shape[-2:]).T, offsets, name if name in _FUSED else None)
-        activation = None if name in _FUSED else activation
+    is_matrix = 2 <= b.ndim <= max(a.ndim, 2) and b.numel() == b.shape[-2] * b.shape[-1] > 0
+    name = described(activation)[0] if activation else None
+    if is_matrix and by_column and (name is None or name in _FUSED):
+        a, b = alike(a, b)
+        wide = tw.float32 if a.dtype.is_block_float else a.dtype
+        offsets = None if bias is None else vector(bias).to(wide)
+        value = tw.linear(a, b.reshape(b.shape[-2:]).T, offsets, name)
     else:
-        value = a @ b if offsets is None else a @ b + offsets
-    value = activated(value, [activation]).to(layout=output_tile.core if output_tile else None)
+        # What follows the product gets it unrounded.
+        value = tw.matmul(*alike(a.float() if bias or activation else a, b))
+        value = activated(value if offsets is None else value + offsets, [activation])
+    value = value.to(layout=output_tile.core if output_tile else None)
     return input_tensor_a.result(value, common, optional_output_tensor)
 
 
@@ -157,10 +156,9 @@ def conv2d(
     `padding` is (height, width) or (top, bottom, left, right). The weights come back as they are.
     """
     config = conv_config or Conv2dConfig()
-    if weight_tensor.shape != (out_channels, in_channels // groups, *kernel_size):
-        raise ValueError(
-            f"conv2d: the weight must be {[out_channels, in_channels // groups, *kernel_size]}, not {weight_tensor.shape}"
-        )
+    sizes = [out_channels, in_channels // groups, *kernel_size]
+    if weight_tensor.shape != sizes:
+        raise ValueError(f"conv2d: the weight must be {sizes}, not {weight_tensor.shape}")
     images = input_tensor.core.to(tw.ROW_MAJOR, tw.float32).reshape(
         batch_size, input_height, input_width, -1
     )[..., :in_channels]

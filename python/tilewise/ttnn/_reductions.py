@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import tilewise as tw
 
 from ._op import Common, op
-from ._tensor import Tensor
+from ._tensor import Tensor, unpacked
 from .types import DataType, Layout, core_layout
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _reduction(name: str, function: Callable[..., tw.Tensor]) -> Reduction:
         **common: Unpack[Common],
     ) -> Tensor:
         """`scalar` multiplies the elements first."""
-        core = input_tensor.core if scalar == 1 else input_tensor.core.float() * scalar
+        core = input_tensor.operand(common) if scalar == 1 else input_tensor.core.float() * scalar
         extra = {"unbiased": correction} if name in ("var", "std") else {}
         value = function(core, dim, keepdim=keepdim, **extra)
         return input_tensor.result(
@@ -83,8 +83,6 @@ def cumsum(
     **common: Unpack[Common],
 ) -> Tensor:
     dtype = common.get("dtype")
-    wide = tw.float32 if dtype and dtype.core.is_floating_point else None
-    turned = [dim] if reverse_order else []
-    core = input.core.to(dtype=wide)
-    sums = core.flip(turned).cumsum(dim).flip(turned) if turned else core.cumsum(dim)
+    core = input.core.float() if dtype and dtype.core.is_floating_point else input.core
+    sums = unpacked(core).flip([dim]).cumsum(dim).flip([dim]) if reverse_order else core.cumsum(dim)
     return input.result(sums, common, out)

@@ -94,9 +94,20 @@ class Tensor:
         dtype = core_checked(common.get("dtype") or self.dtype).core
         if dtype.is_block_float and not value.layout.is_tiled and not common.get("dtype"):
             dtype = tw.bfloat16
-        core = cast_exactly(value, dtype, None, pad_value or None)
+        repads = value.layout.is_tiled and pad_value != value.pad_value
+        core = cast_exactly(value, dtype, None, pad_value if repads else None)
         core = core.clone() if core._shares_storage(self.core) else core
         return Tensor.wrap(core, self._device, common.get("memory_config") or self._memory)
+
+    def operand(self, common: Common, out: Tensor | None = None) -> tw.Tensor:
+        """The core, widened if an op on it would round more coarsely than its result asks for."""
+        core, out = self.core, out or common.get("output_tensor")
+        asked = out.dtype if out else common.get("dtype")
+        if asked is DataType.FLOAT32 and core.dtype.is_floating_point:
+            return core.float()
+        if asked is DataType.BFLOAT16 and core.dtype.is_block_float:
+            return core.to(tw.bfloat16)
+        return unpacked(core) if asked and asked.core is not core.dtype else core
 
     def check_fits(self, value: tw.Tensor) -> None:
         if [n for n in value.shape if n != 1] != [n for n in self.shape if n != 1]:
@@ -121,11 +132,14 @@ class Tensor:
     ) -> Tensor:
         """An op on two tensors or numbers, of which this is the first tensor."""
         common = common or {}
-        if common.get("dtype") is DataType.FLOAT32 and self.core.dtype.is_floating_point:
-            a, b = (it.core.float() if it is self else it for it in (a, b))
-        value = function(core_of(a), core_of(b))
-        if value.dtype.is_floating_point and not self.core.dtype.is_floating_point:
+        own = self.operand(common)
+        value = function(own if a is self else core_of(a), own if b is self else core_of(b))
+        if value.dtype.is_floating_point and not own.dtype.is_floating_point:
             common = {**common, "dtype": common.get("dtype") or DataType.of(value.dtype)}
+        elif not value.dtype.is_floating_point and value.dtype is not tw.bool:
+            # Tilewise, like PyTorch, would let such a number wrap round.
+            for number in (it for it in (a, b) if isinstance(it, int)):
+                cast_exactly(tw.tensor(number), value.dtype)
         return self.result(value, common)
 
     def with_padding(self) -> tw.Tensor:
@@ -359,6 +373,11 @@ def core_checked(dtype: DataType) -> DataType:
 def core_of(value: Any) -> Any:
     """Numbers and None stay as they are."""
     return value.core if isinstance(value, Tensor) else value
+
+
+def unpacked(core: tw.Tensor) -> tw.Tensor:
+    """Block floats as float32, so that the steps of one op do not each quantize."""
+    return core.float() if core.dtype.is_block_float else core
 
 
 def plain_copy(core: tw.Tensor) -> tw.Tensor:

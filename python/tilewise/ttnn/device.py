@@ -8,6 +8,9 @@ from ._configs import Arch as Arch
 from ._configs import DispatchCoreConfig as DispatchCoreConfig
 from ._configs import DispatchCoreType as DispatchCoreType
 from ._memory import CoreCoord, CoreGrid
+from ._op import lacking
+
+__getattr__ = lacking("ttnn.device")
 
 
 class Device:

@@ -23,7 +23,7 @@ class _Attributes(dict[Any, Any]):
         return self[name]
 
     __setattr__ = dict.__setitem__
-    __delattr__ = dict.__delitem__  # type: ignore[assignment]
+    __delattr__ = dict.__delitem__
 
 
 class ParameterDict(_Attributes):
@@ -82,8 +82,8 @@ def preprocess_model_parameters(
     prefix: str | None = None,
 ) -> Any:
     """`custom_preprocessor(module, name)` may give a module's entries. Else linear weights become
-    (in, out) tiles, their biases and the layer norms' rows of tiles, and embeddings row-major, all in
-    bfloat16. Modules that `convert_to_ttnn` declines keep torch tensors."""
+    (in, out) tiles, their biases and the layer norms' rows of tiles, and embeddings row-major, all
+    in bfloat16. Modules that `convert_to_ttnn` declines keep torch tensors."""
     converts = convert_to_ttnn or (lambda module, name: True)
     offered = {"ttnn_module_args": None, "convert_to_ttnn": converts}
     asked = inspect.signature(custom_preprocessor).parameters if custom_preprocessor else ()
@@ -140,7 +140,7 @@ _SETTINGS = {
 def infer_ttnn_module_args(
     *, model: Any, run_model: Callable[[Any], Any] | None, device: Device | None
 ) -> Any:
-    """Runs the model once. Returns a tree with the `ModuleArgs` of its convolutions, pools and group norms."""
+    """Runs the model for a tree of the `ModuleArgs` of its convolutions, pools and group norms."""
     if run_model is None:
         return None
     tree = ParameterDict()

@@ -59,8 +59,9 @@ def moreh_arange(
     dtype: DataType | None = None,
     memory_config: Memory = None,
 ) -> Tensor:
-    """`(start, end, step, device)`. It gives (1, n) in tiles, or with `untilize_out` (n) row-major."""
-    start, end, step, device = (*bounds, *(start, end, step, device)[len(bounds) :])
+    """`(start, end, step, device)`. Gives (1, n) in tiles, or with `untilize_out` (n) row-major."""
+    named: tuple[Any, ...] = start, end, step, device
+    start, end, step, device = bounds + named[len(bounds) :]
     layout = Layout.ROW_MAJOR if untilize_out else Layout.TILE
     numbers = arange(
         start,

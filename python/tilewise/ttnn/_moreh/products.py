@@ -20,7 +20,16 @@ if TYPE_CHECKING:
 def _product(a: tw.Tensor, b: tw.Tensor) -> tw.Tensor:
     """Two rows (1, 1, 1, L) give their inner product."""
     are_rows = a.ndim == 4 and a.shape == b.shape and a.shape[:3] == (1, 1, 1)
-    return tw.matmul(*alike(a, b.mT if are_rows else b))
+    return _matmul(a, b.mT if are_rows else b)
+
+
+def _matmul(a: tw.Tensor, b: tw.Tensor) -> tw.Tensor:
+    """A product whose gradients are rounded only after they are summed over the batch."""
+    if 2 <= b.ndim <= a.ndim and set(b.shape[:-2]) <= {1}:
+        b = b.reshape(b.shape[-2:])
+    elif a.shape[:-2] != b.shape[:-2]:
+        a = a.float()
+    return tw.matmul(*alike(a, b))
 
 
 @op
@@ -155,9 +164,7 @@ def moreh_linear_backward(
     **common: Unpack[Common],
 ) -> Outputs:
     *wanted, wants_bias = are_required_outputs
-    grads = gradients(
-        lambda x, w: tw.matmul(*alike(x, w.mT)), output_grad, input, weight, wanted=wanted
-    )
+    grads = gradients(lambda x, w: _matmul(x, w.mT), output_grad, input, weight, wanted=wanted)
     offsets = bias or bias_grad
     shape = offsets.core.shape if offsets else (1, output_grad.shape[-1])
     zeros = tw.zeros(shape, layout=output_grad.core.layout)

@@ -125,7 +125,7 @@ def moreh_norm_backward(
     input_grad: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    (grad,) = gradients(lambda x: x.norm(p, _dims(dim), True), output_grad, input)
+    (grad,) = gradients(lambda x: x.norm(p, _dims(dim), True), output_grad, input.core.float())
     return input.result(grad, common, input_grad)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import tilewise as tw
 
 from .._op import Common, op
-from .._tensor import Tensor, core_of
+from .._tensor import Tensor, core_of, unpacked
 from .outputs import Memory, Outputs, deliver
 
 if TYPE_CHECKING:
@@ -103,10 +103,9 @@ def moreh_clip_grad_norm(
     **common: Unpack[Common],
 ) -> Tensor:
     """Scales `inputs`, which are the gradients, in place. Returns their norm as (1, 1)."""
-    owners = [
-        it.core.to(tw.float32) if it.core.dtype.is_block_float else it.core.detach()
-        for it in inputs
-    ]
+    if not inputs:
+        raise ValueError("moreh_clip_grad_norm: there must be at least one tensor")
+    owners = [unpacked(it.core).detach() for it in inputs]
     for owner in owners:
         owner.grad = owner.detach()
     norm = tw.clip_grad_norm_(owners, max_norm, norm_type, error_if_nonfinite)
