@@ -15,7 +15,6 @@ namespace {
 
 using math::Ints32;
 using math::V;
-using Words = hn::RebindToUnsigned<Floats>;
 using std::int8_t;
 using std::uint8_t;
 
@@ -58,6 +57,21 @@ HWY_INLINE V decoded(const std::byte* codes, std::byte exponent) {
       hn::OrAnd(kept, code, hn::Set(d, std::numeric_limits<std::int32_t>::min())));
 }
 
+/// The values are exact in bfloat16, so nothing is rounded.
+template <class T>
+HWY_INLINE void store_decoded(std::byte* to, V values) {
+  if constexpr (sizeof(T) == 2) {
+    const hn::Rebind<std::uint16_t, Floats> halves;
+    const hn::RebindToUnsigned<Floats> words;
+    const auto high =
+        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)), hn::Set(words, 0x7FC0),
+                       hn::ShiftRight<16>(hn::BitCast(words, values)));
+    store_vector(halves, to, hn::TruncateTo(halves, high));
+  } else {
+    store_vector(Floats(), to, values);
+  }
+}
+
 template <class T>
 void decode_runs(const BlockCodec& shared, int64_t base, std::span<const Segment> runs,
                  std::byte* out) {
@@ -66,6 +80,14 @@ void decode_runs(const BlockCodec& shared, int64_t base, std::span<const Segment
   for (const Segment& run : runs) {
     int64_t offset = base + run.at[0];
     std::byte* to = out + run.at[1];
+    if (run.lanes == block_size && offset % block_size == 0) {
+      __builtin_prefetch(to + 4 * block_size * sizeof(T), 1);
+      const std::byte exponent = *codec.exponent(offset);
+      const std::byte* const codes = byte_codes(codec, offset, block_size, room);
+      for (int i = 0; i < block_size; i += float_lanes)
+        store_decoded<T>(to + i * sizeof(T), decoded(codes + i, exponent));
+      continue;
+    }
     for (const int64_t end = offset + run.lanes; offset < end;) {
       const int64_t in_tile = codec.tile_elements() - (offset & (codec.tile_elements() - 1));
       const int64_t count =
@@ -78,7 +100,7 @@ void decode_runs(const BlockCodec& shared, int64_t base, std::span<const Segment
       const std::byte* const exponents = codec.exponent(offset);
       const std::byte* const codes = byte_codes(codec, offset, count, room);
       for (int64_t i = 0; i < count; i += float_lanes, to += float_lanes * sizeof(T)) {
-        store_floats<T>(Floats(), to, decoded(codes + i, exponents[i / block_size]));
+        store_decoded<T>(to, decoded(codes + i, exponents[i / block_size]));
       }
       offset += count;
     }
@@ -90,47 +112,110 @@ void decode(const BlockCodec& codec, int64_t base, std::span<const Segment> runs
   (dtype == bfloat16 ? decode_runs<BFloat16> : decode_runs<float>)(codec, base, runs, out);
 }
 
-template <class T, int Bits>
-HWY_INLINE void encode_block(const std::byte* values, std::byte* exponent, std::byte* codes) {
-  const Words d;
-  const auto word = [&](std::uint32_t value) TILEWISE_LAMBDA { return hn::Set(d, value); };
-  hn::Vec<Words> bits[block_vectors];
-  hn::Vec<Words> own[block_vectors];
+/// Each lane gets the largest of its block, or of its vector if that is shorter.
+template <class D>
+HWY_INLINE hn::Vec<D> largest_of_block(D d, hn::Vec<D> x) {
+  x = hn::Max(x, hn::Reverse2(d, x));
+  x = hn::Max(x, hn::Reverse4(d, x));
+  x = hn::Max(x, hn::Reverse8(d, x));
+#if HWY_MAX_BYTES > 16
+  x = hn::Max(x, hn::SwapAdjacentBlocks(x));
+#endif
+  return x;
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> shifted_right([[maybe_unused]] D d, hn::Vec<D> x, hn::Vec<D> shift) {
+#if HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3
+  // These have no such shift of 16-bit lanes, and Highway 1.0's stand-in does not compile for
+  // SSSE3.
+  const hn::RepartitionToWide<D> wide;
+  const auto pairs = hn::BitCast(wide, x);
+  const auto shifts = hn::BitCast(wide, shift);
+  const auto low = hn::Set(wide, 0xFFFF);
+  return hn::BitCast(d, hn::Or(hn::And(pairs, low) >> hn::And(shifts, low),
+                               hn::AndNot(low, pairs >> hn::ShiftRight<16>(shifts))));
+#else
+  return x >> shift;
+#endif
+}
+
+/// The high and the low halves of values, whose two runs are at `first` and `second`.
+template <class T, class D>
+HWY_INLINE void load_halves(D d, const std::byte* first, const std::byte* second, hn::Vec<D>& high,
+                            hn::Vec<D>& low) {
+  if constexpr (sizeof(T) == 2) {
+    const hn::Half<D> half;
+    high = hn::Combine(d, load_vector(half, second), load_vector(half, first));
+    low = hn::Zero(d);
+  } else {
+    high = hn::ConcatOdd(d, load_vector(d, second), load_vector(d, first));
+    low = hn::ConcatEven(d, load_vector(d, second), load_vector(d, first));
+  }
+}
+
+/// Encodes one block, or two if a vector has room. It works on 16 bits of each mantissa, and keeps
+/// only whether those below them are zero once they are aligned.
+template <class T, int Bits, class D>
+HWY_INLINE void encode_blocks(D d, const std::byte* values, const int64_t* places,
+                              std::byte* exponents, std::byte* codes) {
+  constexpr int lanes = hn::MaxLanes(D());
+  constexpr int vectors = std::max(block_size / lanes, 1);
+  const auto all = [&](int value) TILEWISE_LAMBDA { return hn::Set(d, value); };
+  hn::Vec<D> high[vectors];
+  hn::Vec<D> low[vectors];
+  hn::Vec<D> own[vectors];
   auto largest = hn::Zero(d);
-  unrolled<block_vectors>([&](int v) TILEWISE_LAMBDA {
-    bits[v] = hn::BitCast(d, load_floats<T>(Floats(), values + v * float_lanes * sizeof(T)));
-    own[v] = hn::ShiftRight<24>(bits[v] + bits[v]);
+  unrolled<vectors>([&](int v) TILEWISE_LAMBDA {
+    const std::byte* const first = values + places[0] + v * lanes * sizeof(T);
+    load_halves<T>(d, first,
+                   lanes > block_size ? values + places[1] : first + lanes / 2 * sizeof(T), high[v],
+                   low[v]);
+    own[v] = hn::ShiftRight<8>(high[v] + high[v]);
     largest = hn::Max(largest, own[v]);
   });
-  largest = hn::MaxOfLanes(d, largest);
-  *exponent = static_cast<std::byte>(hn::GetLane(largest));
-  constexpr int dropped = 24 - Bits;
-  unrolled<block_vectors>([&](int v) TILEWISE_LAMBDA {
-    const auto aligned =
-        hn::OrAnd(word(0x800000), bits[v], word(0x7FFFFF)) >> hn::Min(largest - own[v], word(31));
-    const auto odd = hn::And(hn::ShiftRight<dropped>(aligned), word(1));
+  largest = largest_of_block(d, largest);
+  exponents[0] = static_cast<std::byte>(hn::GetLane(largest));
+  if constexpr (lanes > block_size)
+    exponents[1] = static_cast<std::byte>(hn::GetLane(hn::UpperHalf(hn::Half<D>(), largest)));
+  constexpr int dropped = 16 - Bits;
+  unrolled<vectors>([&](int v) TILEWISE_LAMBDA {
+    const auto shift = hn::Min(largest - own[v], all(15));
+    auto aligned = shifted_right(
+        d, hn::Or3(hn::ShiftLeft<8>(high[v]), hn::ShiftRight<8>(low[v]), all(0x8000)), shift);
+    if constexpr (sizeof(T) == 4)
+      aligned = hn::Or(aligned, hn::Min(hn::ShiftLeft<8>(shifted_right(d, low[v], shift)), all(1)));
+    const auto odd = hn::And(hn::ShiftRight<dropped>(aligned), all(1));
     const auto rounded =
-        hn::Min(hn::ShiftRight<dropped>(aligned + word((1U << (dropped - 1)) - 1) + odd),
-                word((1U << Bits) - 1));
-    const auto code = hn::OrAnd(rounded, hn::ShiftRight<31 - Bits>(bits[v]), word(1U << Bits));
-    const hn::Rebind<uint8_t, Words> bytes;
+        hn::ShiftRight<dropped>(hn::SaturatedAdd(aligned, odd + all((1 << (dropped - 1)) - 1)));
+    const auto code = hn::OrAnd(rounded, hn::ShiftRight<15 - Bits>(high[v]), all(1 << Bits));
+    const hn::Rebind<uint8_t, D> bytes;
     store_vector(
-        bytes, codes + v * float_lanes,
+        bytes, codes + v * lanes,
         hn::TruncateTo(bytes, hn::IfThenZeroElse(hn::Min(rounded, own[v]) == hn::Zero(d), code)));
   });
 }
 
 template <class T, int Bits>
-void encode_tiles(const BlockCodec& codec, int64_t offset, int64_t tiles, const std::byte* values) {
+void encode_tiles(const BlockCodec& codec, int64_t offset, const TileRun& run) {
   const int64_t count = codec.tile_elements();
+  auto [values, tiles, step, places] = run;
   HWY_ALIGN std::byte room[most_tile_elements];
-  for (; tiles > 0; --tiles, offset += count, values += count * sizeof(T)) {
+  for (; tiles > 0; --tiles, offset += count, values += step) {
     std::byte* const exponents = codec.exponent(offset);
     std::byte* const codes = codec.code(offset);
     if (count < face_elements) codec.clear_gap(offset);
-    for (int64_t i = 0; i < count; i += block_size)
-      encode_block<T, Bits>(values + i * sizeof(T), exponents + i / block_size,
-                            (Bits == 3 ? room : codes) + i);
+    int64_t block = 0;
+    const auto encode_with = [&](auto d) TILEWISE_LAMBDA {
+      constexpr int64_t blocks = hn::MaxLanes(d) > block_size ? 2 : 1;
+      for (; (block + blocks) * block_size <= count; block += blocks) {
+        for (int i = 0; i < blocks; ++i) __builtin_prefetch(values + places[block + i] + 2 * step);
+        encode_blocks<T, Bits>(d, values, places + block, exponents + block,
+                               (Bits == 3 ? room : codes) + block * block_size);
+      }
+    };
+    encode_with(hn::ScalableTag<std::uint16_t>());
+    encode_with(hn::CappedTag<std::uint16_t, block_size>());
     int64_t i = 0;
     const auto narrow_pairs = [&](auto d) TILEWISE_LAMBDA {
       const hn::Rebind<uint8_t, decltype(d)> bytes;
@@ -145,12 +230,11 @@ void encode_tiles(const BlockCodec& codec, int64_t offset, int64_t tiles, const 
   }
 }
 
-void encode(const BlockCodec& codec, int64_t offset, int64_t tiles, const std::byte* values,
-            DType dtype) {
+void encode(const BlockCodec& codec, int64_t offset, const TileRun& run, DType dtype) {
   const auto of_halves =
       codec.has_nibbles() ? encode_tiles<BFloat16, 3> : encode_tiles<BFloat16, 7>;
   const auto of_floats = codec.has_nibbles() ? encode_tiles<float, 3> : encode_tiles<float, 7>;
-  (dtype == bfloat16 ? of_halves : of_floats)(codec, offset, tiles, values);
+  (dtype == bfloat16 ? of_halves : of_floats)(codec, offset, run);
 }
 
 /// A face as signed integers, and a scale for each of its blocks.

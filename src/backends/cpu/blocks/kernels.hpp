@@ -22,14 +22,21 @@ struct FaceProduct {
 };
 inline constexpr int most_face_rows = 8;
 
+/// The values of tiles that are `step` bytes apart. `places` has the offset of each block in one.
+struct TileRun {
+  const std::byte* values;
+  int64_t tiles;
+  int64_t step;
+  const int64_t* places;
+};
+
 struct BlockKernels {
   /// Decodes runs to float32 or bfloat16. A run has an offset from `base`, and one in bytes in
   /// `out`.
   void (*decode)(const BlockCodec& codec, int64_t base, std::span<const Segment> runs,
                  std::byte* out, DType dtype);
-  /// Encodes whole tiles from `offset` on, from float32 or bfloat16 in their order.
-  void (*encode)(const BlockCodec& codec, int64_t offset, int64_t tiles, const std::byte* values,
-                 DType dtype);
+  /// Encodes whole tiles from `offset` on, from float32 or bfloat16.
+  void (*encode)(const BlockCodec& codec, int64_t offset, const TileRun& run, DType dtype);
   void (*multiply)(const FaceProduct& product);
 };
 
