@@ -23,8 +23,12 @@ bool has_whole_matrices(const Tensor& packed);
 void write_packed_padding(const Tensor& packed);
 
 /// The same values, in a plain dtype.
-inline Tensor unpacked(const Tensor& tensor, DType dtype = bfloat16) {
+inline Tensor unpacked(const Tensor& tensor, DType dtype) {
   return is_packed(tensor) ? tensor.to(dtype) : tensor;
+}
+/// bfloat16 holds the values exactly, but would round a gradient on its way back.
+inline Tensor unpacked(const Tensor& tensor) {
+  return unpacked(tensor, tensor.requires_grad() ? float32 : bfloat16);
 }
 
 /// A float `result` as `dtype`, or as bfloat16 if that is a block float and it is not in tiles.

@@ -11,7 +11,8 @@ inline Options with_dtype(Options options, DType dtype) {
 
 /// `options`, with whatever they leave open taken from `tensor`.
 inline Options like(const Tensor& tensor, const Options& options) {
-  const DType dtype = options.dtype.value_or(tensor.dtype());
+  const bool unpacks = is_block_float(tensor.dtype()) && options.layout == Layout::row_major();
+  const DType dtype = options.dtype.value_or(unpacks ? bfloat16 : tensor.dtype());
   return {dtype,
           options.layout.value_or(is_block_float(dtype) && !tensor.layout().is_tiled()
                                       ? Layout::tile()

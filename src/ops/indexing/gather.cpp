@@ -217,7 +217,10 @@ Tensor scatter_(const Tensor& input, int64_t dim, const Tensor& index, const Val
 
 Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Value& src) {
   if (is_packed(input))
-    return via_floats(input, [&](const Tensor& x) { return scatter(x, dim, index, src); });
+    return via_floats(input, [&](const Tensor& x) {
+      return src.tensor() != nullptr ? scatter_(x, dim, index, src.tensor()->to(float32))
+                                     : scatter_(x, dim, index, src);
+    });
   return scatter_(input.clone(), dim, index, src);
 }
 
@@ -227,7 +230,8 @@ Tensor scatter_add_(const Tensor& input, int64_t dim, const Tensor& index, const
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
   if (is_packed(input))
-    return via_floats(input, [&](const Tensor& x) { return scatter_add(x, dim, index, src); });
+    return via_floats(
+        input, [&](const Tensor& x) { return scatter_add_(x, dim, index, src.to(float32)); });
   return scatter_add_(input.clone(), dim, index, src);
 }
 

@@ -66,8 +66,10 @@ struct Form {
   /// `a` times `b`, in the operand's order in memory, so that no copy follows.
   Tensor of_product(const Tensor& a, const Tensor& b) const {
     const auto turned = [](const Tensor& x) { return transpose(x, -2, -1); };
-    return is_transposed ? turned(product("backward", turned(b), turned(a), layout))
-                         : product("backward", a, b, layout);
+    // The result has the dtype on the left, and a weight of block floats has another.
+    return is_transposed && a.dtype() == b.dtype()
+               ? turned(product("backward", turned(b), turned(a), layout))
+               : product("backward", a, b, layout);
   }
 
   Ints sizes;
@@ -104,8 +106,9 @@ Tensor multiply(std::string_view op, const Tensor& input, const Tensor& other,
                 const Extras& extras = {}) {
   if (is_packed(input) && is_floating_point(other.dtype())) {
     const DType dtype = promote_types(input.dtype(), other.dtype());
+    const DType plain = is_block_float(dtype) ? float32 : dtype;
     return repacked(
-        multiply(op, input.to(is_packed(other) ? float32 : other.dtype()), other, extras), dtype);
+        multiply(op, input.to(plain), is_packed(other) ? other : other.to(plain), extras), dtype);
   }
   // Kernels read block floats on the right as they are, for a narrow float on the left.
   if (is_packed(other) && input.dtype() == float64)

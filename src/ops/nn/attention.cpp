@@ -123,8 +123,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       (attn_mask && is_packed(*attn_mask))) {
     const DType dtype = promote_types(query.dtype(), promote_types(key.dtype(), value.dtype()));
     const DType plain = is_block_float(dtype) ? float32 : dtype;
+    const auto values = [&](const Tensor& x) {
+      require_float(op, x.dtype());
+      return x.to(plain);
+    };
     return repacked(scaled_dot_product_attention(
-                        unpacked(query, plain), unpacked(key, plain), unpacked(value, plain),
+                        values(query), values(key), values(value),
                         attn_mask ? OptionalTensor(unpacked(*attn_mask)) : std::nullopt, dropout_p,
                         is_causal, scale, enable_gqa),
                     dtype);
