@@ -1,12 +1,15 @@
 # Each target installs what it needs: system packages with apt-get, Python packages into .venv.
 
 PYTHON ?= python3
+# The real ttnn needs Python 3.10 or 3.12. REAL_TTNN may name an interpreter that has it already.
+TTNN_PYTHON ?= python3.12
+REAL_TTNN ?= .venv-ttnn/bin/python
 BIN := .venv/bin
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp')
 # With these, PyTorch and NumPy reuse mapped memory instead of faulting in new pages.
 PEERS_AT_THEIR_BEST := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184
 
-.PHONY: demo test test-models bench bench-models gpt2-weights build lint format sanitize test-install system-packages clean
+.PHONY: demo test test-models test-ttnn ttnn-fixtures bench bench-models bench-host gpt2-weights build lint format sanitize test-install system-packages clean
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -25,8 +28,20 @@ bench: build .venv/has-test
 test-models: build .venv/has-test
 	TILEWISE_TEST_MODELS=1 $(BIN)/python -m pytest tests/python/test_examples.py -k published
 
+# Bytes, files and signatures against the real ttnn package. It needs no card.
+test-ttnn: build .venv/has-test $(if $(filter .venv-ttnn/%,$(REAL_TTNN)),.venv-ttnn/has-ttnn)
+	REAL_TTNN=$(REAL_TTNN) $(BIN)/python -m pytest -o pythonpath=tests/python tests/real_ttnn $(ARGS)
+
+# In the build folder, because ttnn leaves logs where it runs.
+ttnn-fixtures: $(if $(filter .venv-ttnn/%,$(REAL_TTNN)),.venv-ttnn/has-ttnn)
+	mkdir -p build
+	cd build && $(abspath $(REAL_TTNN)) ../tests/real_ttnn/real_side.py fixtures ../tests/fixtures
+
 bench-models: build .venv/has-test .venv/has-peers
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/models.py $(ARGS)
+
+bench-host: build .venv/has-test
+	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/host.py $(ARGS)
 
 gpt2-weights: build .venv/has-test
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python examples/gpt2_weights.py
@@ -41,10 +56,11 @@ lint: build .venv/has-lint .venv/has-test
 	$(BIN)/mypy
 	printf '%s\n' $(filter %.cpp,$(SOURCES)) | xargs -n 1 -P $$(nproc) $(BIN)/clang-tidy -p build/dev --quiet
 
-format: .venv/has-lint
+format: build .venv/has-lint .venv/has-test
 	$(BIN)/clang-format -i $(SOURCES)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/python scripts/ttnn_coverage.py > docs/ttnn-coverage.md
 
 sanitize: system-packages
 	cmake --preset sanitize
@@ -58,7 +74,7 @@ test-install: system-packages
 	build/installed/bin/python -I examples/demo.py
 
 clean:
-	rm -rf build .venv
+	rm -rf build .venv .venv-ttnn
 
 # The .pth file makes the package in the build folder importable in .venv, and the script stands for
 # the command that pip would install.
@@ -75,6 +91,12 @@ system-packages:
 .venv/has-pip: | system-packages
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	touch $@
+
+.venv-ttnn/has-ttnn: pyproject.toml
+	$(TTNN_PYTHON) -m venv .venv-ttnn
+	.venv-ttnn/bin/python -m pip install --quiet 'pip>=25.1'
+	.venv-ttnn/bin/python -m pip install --quiet --group ttnn
 	touch $@
 
 .venv/has-%: pyproject.toml .venv/has-pip

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import tilewise as tw
+import torch
 from gradcheck import TORCH, against_differences, against_torch, leaves
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,6 +115,9 @@ CASES = {
     "dot": (lambda t, x, y: t.dot(x, y), [V, V]),
     "linear": (lambda t, x, w, b: t.linear(x, w, b), [M, (33, 35), (33,)]),
     "linear vector": (lambda t, x, w, b: t.linear(x, w, b), [V, (33, 35), ()]),
+    "conv2d": (lambda t, x, w, b: t.conv2d(x, w, b, (2, 1), 1), [M, (2, 3, 3, 2), (2,)]),
+    "unfold": (lambda t, x: t.unfold(x, (2, 3), 2, 1, (3, 1)), [M]),
+    "fold": (lambda t, x: t.fold(x, (5, 7), 3, padding=1), [M]),
     # Norms, attention and losses.
     **{f"{n} {dim}": (lambda t, x, n=n, dim=dim: getattr(t, n)(x, dim), [M]) for n in ["softmax", "log_softmax"] for dim in range(3)},
     "layer_norm": (lambda t, x, w, b: t.layer_norm(x, V, w, b), [M, V, V]),
@@ -157,6 +161,7 @@ def test_float32_gradients_are_pytorchs(name, layout):
 def test_every_op_is_accounted_for():
     """A new op must get a case above, or be listed as having no gradient."""
     elsewhere = "dropout pad_to_tile unpad_from_tile group_norm_with_stats group_norm_backward"
+    elsewhere += " layer_norm_with_stats"
     not_floats = "eq ne lt le gt ge is.* logical_.* bitwise_.* any all arg.* .*nonzero .*_like"
     covered = set(" ".join([*CASES, elsewhere]).split())
     for name, op in inspect.getmembers(tw._native, callable):
@@ -278,6 +283,72 @@ def test_each_gradient_of_group_norm_is_optional(wanted, layout):
         assert (leaf.grad is not None) == (grad is not None) == bool(on)
         for found in (leaf.grad, grad) if on else ():
             assert_close(found, oracle.grad, tw.float32, 16, oracle.grad.abs().max())
+
+
+def assert_near(found, expected, dtype):
+    expected = expected.detach()
+    assert_close(found, expected, dtype, 16, expected.abs().max())
+
+
+@pytest.mark.parametrize("dtype", [tw.float32, tw.float64, tw.bfloat16])
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_layer_norm_backward_from_its_statistics(first, dtype, layout):
+    arrays = [normal(shape, dtype, seed) for seed, shape in enumerate([M, M[first:], M[first:], M])]
+    x, w, b, grad = (make(array, layout) for array in arrays)
+    oracles = [wide(array).requires_grad_() for array in arrays[:3]]
+    expected = TORCH.native_layer_norm(oracles[0], M[first:], *oracles[1:], 1e-3)
+    expected[0].backward(wide(arrays[3]))
+    y, mean, rstd = tw.layer_norm_with_stats(x.requires_grad_(), M[first:], w, b, 1e-3)
+    y.backward(grad)
+    exact = tw.promote_types(dtype, tw.float32)
+    assert_near(y.detach(), expected[0], dtype)
+    assert_near(mean, expected[1].reshape(M[:first]), exact)
+    assert_near(rstd, expected[2].reshape(M[:first]), exact)
+    assert_near(x.grad, oracles[0].grad, dtype)
+    grads = tw.layer_norm_backward(grad, x, mean, rstd, w)
+    for found, oracle, kind in zip(grads, oracles, (dtype, exact, exact), strict=True):
+        assert_near(found, oracle.grad, kind)
+    with pytest.raises(ValueError, match="its leading dims"):
+        tw.layer_norm_backward(grad, x, x, x)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_softmax_backward_from_its_result(name, dim, layout):
+    x, grad = wide(normal(M)).requires_grad_(), normal(M, seed=1)
+    y = getattr(x, name)(dim)
+    y.backward(wide(grad))
+    result = make(y.detach().float().numpy(), layout)
+    assert_near(tw.softmax_backward(make(grad), result, dim, name != "softmax"), x.grad, tw.float32)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *((kind, {"amsgrad": on}) for kind in ("Adam", "AdamW") for on in (False, True)),
+        ("SGD", {"momentum": 0, "dampening": 0, "nesterov": False}),
+        ("SGD", {"momentum": 0.8, "dampening": 0.3, "nesterov": False}),
+        ("SGD", {"momentum": 0.8, "dampening": 0, "nesterov": True}),
+    ],
+)
+def test_steps_as_functions_follow_pytorch_and_keep_their_inputs(kind, options, layout):
+    oracle = wide(normal(M)).requires_grad_()
+    optimizer = getattr(torch.optim, kind)([oracle], lr=0.1, weight_decay=0.2, **options)
+    zero = make(np.zeros(M, "f4"), layout)
+    param = make(normal(M), layout)
+    state = [None] if kind == "SGD" else [zero, zero, zero if options["amsgrad"] else None]
+    for step in (1, 2, 3):
+        grad = normal(M, seed=step, deviation=100.0**-step)
+        oracle.grad = wide(grad)
+        optimizer.step()
+        old, before = param, param.tobytes()
+        if kind == "SGD":
+            param, *state = tw.sgd_step(old, make(grad), *state, 0.1, weight_decay=0.2, **options)
+        else:
+            settings = (step, 0.1, 0.9, 0.999, 1e-8, 0.2, kind == "AdamW")
+            param, *state = tw.adam_step(old, make(grad), *state, *settings)
+        assert_near(param, oracle, tw.float32)
+        assert (param.layout, old.tobytes(), zero.any().item()) == (layout, before, False)
 
 
 @pytest.mark.parametrize("causal", [False, True])
