@@ -32,8 +32,18 @@ void save_safetensors(const std::filesystem::path& path, TensorMap tensors,
 /// Maps a file of TT-NN's `dump_tensor`, and gives its tensor in the layout that it was stored in.
 Tensor load_tensorbin(const std::filesystem::path& path);
 
-/// Writes a file for TT-NN's `load_tensor`, in one step. Without `sync` it does not wait for the
-/// disk, so that a kill is still safe, but a loss of power may leave a file that fails to load.
-void save_tensorbin(const std::filesystem::path& path, const Tensor& tensor, bool sync = true);
+/// Writes a file for TT-NN's `load_tensor`. `path` is replaced in one step once all is on the disk.
+void save_tensorbin(const std::filesystem::path& path, const Tensor& tensor);
+
+/// What a conversion did to the finite values.
+struct Rounding {
+  double largest_error = 0;
+  /// The norm of the errors over that of the values.
+  double relative_error = 0;
+};
+
+/// Saves `tensor.to(Layout::tile(), dtype)` without ever holding it. It does not wait for the disk,
+/// so a kill is safe, but a loss of power may leave a file that fails to load.
+Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor, DType dtype);
 
 }  // namespace tilewise

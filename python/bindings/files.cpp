@@ -25,7 +25,14 @@ void bind_files(nb::module_& module) {
       },
       "path"_a, "tensors"_a, "metadata"_a, "dtypes"_a);
   module.def("_load_tensorbin", &load_tensorbin, "path"_a);
-  module.def("_save_tensorbin", &save_tensorbin, "path"_a, "tensor"_a, "sync"_a);
+  module.def("_save_tensorbin", &save_tensorbin, "path"_a, "tensor"_a);
+  module.def(
+      "_convert_to_tensorbin",
+      [](const std::filesystem::path& path, const Tensor& tensor, DType dtype) {
+        const Rounding rounding = convert_to_tensorbin(path, tensor, dtype);
+        return std::pair(rounding.largest_error, rounding.relative_error);
+      },
+      "path"_a, "tensor"_a, "dtype"_a);
 }
 
 }  // namespace tilewise::python

@@ -1,21 +1,35 @@
-"""Tensors from other libraries' arrays and from Python values."""
+"""Tensors from other libraries' arrays and from Python values.
+
+NumPy is imported where it is first needed, because that takes most of the start of a command.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from ._native import Device, DType, Layout, Tensor, _borrow, is_grad_enabled
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 _NUMBERS = (bool, int, float)
 _NESTED = (list, tuple, range)
+
+
+@cache
+def _numpy() -> Any:
+    import numpy
+
+    return numpy
 
 
 def from_dlpack(source: Any) -> Tensor:
     """A tensor on the memory of any object that exports DLPack, without a copy."""
     if isinstance(source, Tensor):
         return source
-    if isinstance(source, np.ndarray):
+    if isinstance(source, _numpy().ndarray):
         return _from_numpy(source)
     if hasattr(source, "resolve_neg"):
         # PyTorch refuses to export a tensor that tracks gradients, and drops a pending negation.
@@ -47,7 +61,7 @@ def asarray(
         if dtype is None and source.dtype is DType.float64:
             dtype = DType.float32
     else:
-        source = _from_numpy(np.asarray(obj))
+        source = _from_numpy(_numpy().asarray(obj))
     result = source.to(dtype=dtype, layout=layout, device=device)
     return (
         result.detach().requires_grad_() if requires_grad and not result.requires_grad else result
@@ -75,7 +89,7 @@ def as_tensors(op: str, named: Mapping[str, Any]) -> dict[str, Tensor]:
     for name, value in named.items():
         if not isinstance(name, str):
             raise TypeError(f"{op}: a name must be a string, not {name!r}")
-        if not hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
+        if not hasattr(value, "__dlpack__") and not isinstance(value, _numpy().generic):
             raise TypeError(f"{op}: {name!r} is a {type(value).__name__}, not a tensor or an array")
     return {name: asarray(value) for name, value in named.items()}
 
@@ -86,7 +100,7 @@ def cast_exactly(
     """`to`, but an integer that an integer dtype cannot hold is an error."""
     floats = source.dtype.is_floating_point or dtype.is_floating_point
     if not floats and dtype is not source.dtype and dtype is not DType.bool_ and source.numel():
-        limits = np.iinfo(dtype.name)
+        limits = _numpy().iinfo(dtype.name)
         for extreme in (source.min().item(), source.max().item()):
             if not limits.min <= extreme <= limits.max:
                 raise ValueError(f"the integer {extreme} does not fit {dtype.name}")
@@ -108,28 +122,28 @@ def _first_leaf(obj: Any) -> Any:
     return obj
 
 
-def _read_numbers(obj: Any, dtype: DType | None) -> np.ndarray[Any, Any]:
+def _read_numbers(obj: Any, dtype: DType | None) -> Any:
     try:
         if dtype is not None and dtype is not DType.bool_ and not dtype.is_floating_point:
-            return np.array(obj, dtype=dtype.name)
-        array = np.array(obj)
+            return _numpy().array(obj, dtype=dtype.name)
+        array = _numpy().array(obj)
         # NumPy holds integers beyond int64 as objects, or rounds them to floats.
-        if array.dtype == object or (array.dtype == float and np.any(array >= 2.0**63)):
-            leaves = np.array(obj, dtype=object).flat
+        if array.dtype == object or (array.dtype == float and _numpy().any(array >= 2.0**63)):
+            leaves = _numpy().array(obj, dtype=object).flat
             if all(isinstance(leaf, _NUMBERS) for leaf in leaves.copy()):
                 whole = dtype is None and all(isinstance(leaf, int) for leaf in leaves)
-                return np.array(obj, dtype=np.uint64 if whole else float)
+                return _numpy().array(obj, dtype=_numpy().uint64 if whole else float)
     except (OverflowError, ValueError) as error:
         raise ValueError(f"asarray: {error}") from None
     return array
 
 
-def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
+def _from_numpy(array: NDArray[Any]) -> Tensor:
     dtype = array.dtype
     if dtype.kind not in "fiub" or dtype.itemsize > 8:
         if dtype.name != "bfloat16":
             raise TypeError(f"asarray: Tilewise has no dtype for NumPy's {dtype}")
-        return _from_numpy(array.view(np.uint16)).view(DType.bfloat16)
+        return _from_numpy(array.view(_numpy().uint16)).view(DType.bfloat16)
     if not dtype.isnative or any(stride % dtype.itemsize for stride in array.strides):
         array = array.astype(dtype.newbyteorder("="), order="C")
     return _borrow(array)

@@ -40,7 +40,7 @@ def save(path: Path, data: Any, metadata: Mapping[str, str] | None = None) -> No
     if is_tensorbin(path):
         if isinstance(data, Mapping) or metadata:
             raise TypeError("save: a .tensorbin file holds one tensor, with no name or metadata")
-        _native._save_tensorbin(path, asarray(data), True)
+        _native._save_tensorbin(path, asarray(data))
         return
     for key, value in (metadata or {}).items():
         if not isinstance(key, str) or not isinstance(value, str):

@@ -99,10 +99,16 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.number, bytes.data(), bytes.size());
+  write_ahead(0, bytes);
+  position_ += std::ssize(bytes);
+}
+
+void AtomicFile::write_ahead(int64_t skipped, std::span<const std::byte> bytes) const {
+  for (int64_t done = 0; done < std::ssize(bytes);) {
+    const ssize_t written =
+        pwrite(file_.number, &bytes[done], bytes.size() - done, position_ + skipped + done);
     if (written < 0 && errno != EINTR) fail_on("save", path_);
-    bytes = bytes.subspan(std::max<ssize_t>(written, 0));
+    done += std::max<ssize_t>(written, 0);
   }
 }
 

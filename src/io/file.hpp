@@ -66,6 +66,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
+  /// Writes beyond the position, which stays. Several threads may call it at once.
+  void write_ahead(int64_t skipped, std::span<const std::byte> bytes) const;
   /// Writes the size and the header, padded with `filler` so that the data starts on a cache line.
   void write_header(std::string header, char filler);
   void commit(bool sync = true);
@@ -74,6 +76,7 @@ class AtomicFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   Descriptor file_;
+  int64_t position_ = 0;
   bool is_named_ = false;
 };
 

@@ -1,3 +1,5 @@
+#include "io/tensorbin.hpp"
+
 #include <tilewise/borrow.hpp>
 #include <tilewise/files.hpp>
 #include <tilewise/ops/views.hpp>
@@ -81,7 +83,37 @@ Tensor read(const io::Mapping& file) {
   return padded == usual.sizes() ? tensor : tensor.with_view(dense_corner(sizes, padded, layout));
 }
 
-std::string header_of(const Tensor& tensor) {
+/// A part at a time where padding has to be written, or a view gathered. Returns where it ends.
+int64_t write_data(const io::AtomicFile& file, int64_t position, const Tensor& tensor,
+                   const Padding& padding) {
+  const Tensor padded =
+      Tensor::unchecked(tensor.storage(), tensor.dtype(), tensor.layout(), tensor.view(), padding);
+  const std::size_t size = padded.nbytes();
+  const bool is_whole =
+      is_packed(tensor)
+          ? has_whole_matrices(tensor) && tensor.storage()->packing->is_clean &&
+                !padding.value.as<bool>()
+          : tensor.is_contiguous() && padded.padded_shape().volume() == tensor.numel();
+  if (is_whole || size == 0) {
+    file.write_ahead(position, {static_cast<const std::byte*>(tensor.data()), size});
+    return position + size;
+  }
+  const int64_t unit = tensor.ndim() == 2 ? Layout::default_tile_size : 1;
+  if (size > 4 * mib && tensor.ndim() > 1 && (tensor.shape()[0] > unit || tensor.ndim() > 2)) {
+    const int64_t half = round_up(ceil_div(tensor.shape()[0], 2), unit);
+    for (const Tensor& part : half < tensor.shape()[0] ? split(tensor, half) : unbind(tensor))
+      position = write_data(file, position, part, padding);
+    return position;
+  }
+  const Storage buffer(size);
+  padded.write_bytes({buffer.data(), size});
+  file.write_ahead(position, {buffer.data(), size});
+  return position + size;
+}
+
+}  // namespace
+
+std::string io::tensorbin_header(const Tensor& tensor) {
   const auto* const known =
       std::ranges::find(dtype_codes, tensor.dtype(), &std::pair<std::uint8_t, DType>::second);
   if (known == std::end(dtype_codes)) {
@@ -121,45 +153,21 @@ std::string header_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(to.GetBufferPointer()), to.GetSize()};
 }
 
-/// A part at a time where padding has to be written, or a view gathered.
-void write_data(io::AtomicFile& file, const Tensor& tensor, const Padding& padding) {
-  const Tensor padded =
-      Tensor::unchecked(tensor.storage(), tensor.dtype(), tensor.layout(), tensor.view(), padding);
-  const std::size_t size = padded.nbytes();
-  const bool is_whole =
-      is_packed(tensor)
-          ? has_whole_matrices(tensor) && tensor.storage()->packing->is_clean &&
-                !padding.value.as<bool>()
-          : tensor.is_contiguous() && padded.padded_shape().volume() == tensor.numel();
-  if (is_whole || size == 0) {
-    file.write({static_cast<const std::byte*>(tensor.data()), size});
-    return;
-  }
-  const int64_t unit = tensor.ndim() == 2 ? Layout::default_tile_size : 1;
-  if (size > 4 * mib && tensor.ndim() > 1 && (tensor.shape()[0] > unit || tensor.ndim() > 2)) {
-    const int64_t half = round_up(ceil_div(tensor.shape()[0], 2), unit);
-    for (const Tensor& part : half < tensor.shape()[0] ? split(tensor, half) : unbind(tensor))
-      write_data(file, part, padding);
-    return;
-  }
-  const Storage buffer(size);
-  padded.write_bytes({buffer.data(), size});
-  file.write({buffer.data(), size});
+void io::write_tensorbin_data(const AtomicFile& file, int64_t position, const Tensor& tensor) {
+  write_data(file, position, tensor.detach(), tensor.padding());
 }
-
-}  // namespace
 
 Tensor load_tensorbin(const std::filesystem::path& path) {
   return io::read_as("tensorbin", path, read);
 }
 
-void save_tensorbin(const std::filesystem::path& path, const Tensor& tensor, bool sync) {
-  std::string header = header_of(tensor);
+void save_tensorbin(const std::filesystem::path& path, const Tensor& tensor) {
+  std::string header = io::tensorbin_header(tensor);
   const LongCall long_call(parallel_bytes);
   io::AtomicFile file(path);
   file.write_header(std::move(header), '\0');
-  write_data(file, tensor.detach(), tensor.padding());
-  file.commit(sync);
+  io::write_tensorbin_data(file, 0, tensor);
+  file.commit();
 }
 
 }  // namespace tilewise

@@ -69,6 +69,11 @@ def test_convert_goes_there_and_back_and_reports_the_errors(command, dtype):
             assert float(rows[name][3].rstrip("%")) == pytest.approx(relative, abs=0.001)
 
 
+def test_errors_are_those_of_the_finite_values(command):
+    save_file({"mask": torch.tensor([-torch.inf, torch.nan, 257])}, "mask.safetensors")
+    assert "1.00e+00    0.389%" in command("convert mask.safetensors tiles")
+
+
 def test_convert_reads_shards(command, tmp_path):
     (tmp_path / "shards").mkdir()
     files = {name: f"{len(name) % 2}.safetensors" for name in tensors()}

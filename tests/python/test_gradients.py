@@ -52,7 +52,10 @@ QKV = [(2, 3, 35, 8), (2, 3, 18, 8), (2, 3, 18, 5)]
 
 CASES = {
     **{name: unary(name) for name in SMOOTH.split()},
-    **{name: unary(name, positive) for name in ["sqrt", "rsqrt", "log", "log2", "log10", "log1p", "reciprocal"]},
+    **{
+        name: unary(name, positive)
+        for name in ["sqrt", "rsqrt", "log", "log2", "log10", "log1p", "reciprocal"]
+    },
     **{name: unary(name, inside) for name in ["asin", "acos", "tan"]},
     **{name: binary(name) for name in ["add", "sub", "mul", "maximum", "minimum", "atan2"]},
     **{name: binary(name, positive) for name in ["div", "pow", "remainder", "fmod"]},
@@ -72,7 +75,10 @@ CASES = {
     "permute": (lambda t, x: x.permute(2, 0, 1), [M]),
     "transpose t movedim": (lambda t, x: x.movedim(0, -1).transpose(0, 2)[0].t(), [M]),
     "view squeeze unsqueeze": (lambda t, x: x.unsqueeze(1).view(1, 3, 1, 18, 35).squeeze(), [M]),
-    "reshape flatten unflatten": (lambda t, x: x.mT.flatten(1).reshape(9, -1).unflatten(1, (7, 30)), [M]),
+    "reshape flatten unflatten": (
+        lambda t, x: x.mT.flatten(1).reshape(9, -1).unflatten(1, (7, 30)),
+        [M],
+    ),
     "contiguous": (lambda t, x: x.mT.contiguous(), [M]),
     "expand": (lambda t, x: x.expand(2, 3, 18, 35)[1:, :, 4:], [(3, 1, 35)]),
     "narrow select": (lambda t, x: x.narrow(1, 3, 14).select(2, 33) * x[:, 1:15, 0], [M]),
@@ -82,34 +88,69 @@ CASES = {
     "cat": (lambda t, x, y: t.cat([x, y, x], 1), [M, (3, 15, 35)]),
     "stack": (lambda t, x, y: t.stack([x, y], -1), [M, M]),
     "pad": (lambda t, x: t.pad(x, (2, -3, 0, 17), value=4), [M]),
-    **{f"pad {m}": (lambda t, x, m=m: t.pad(x, (3, 2, 1, 17), m), [M]) for m in ["reflect", "replicate", "circular"]},
+    **{
+        f"pad {m}": (lambda t, x, m=m: t.pad(x, (3, 2, 1, 17), m), [M])
+        for m in ["reflect", "replicate", "circular"]
+    },
     "flip": (lambda t, x: x.flip((0, 2)), [M]),
     "roll": (lambda t, x: x.roll((1, -20), (0, 2)) * x.roll(77), [M]),
     "repeat": (lambda t, x: x.repeat(2, 1, 3, 2), [M]),
-    "repeat_interleave": (lambda t, x: x.repeat_interleave(3, 1).repeat_interleave(t.asarray([2, 0, 1]), 0), [M]),
+    "repeat_interleave": (
+        lambda t, x: x.repeat_interleave(3, 1).repeat_interleave(t.asarray([2, 0, 1]), 0),
+        [M],
+    ),
     "repeat_interleave flat": (lambda t, x: x.repeat_interleave(2), [(3, 5)]),
-    "copy_ fill_ zero_": (lambda t, x, y: (x * 2).copy_(y) * x + (x * y).fill_(2) + (x + 1).zero_(), [M, V]),
+    "copy_ fill_ zero_": (
+        lambda t, x, y: (x * 2).copy_(y) * x + (x * y).fill_(2) + (x + 1).zero_(),
+        [M, V],
+    ),
     # Indexing.
     "index_select": (lambda t, x: x.index_select(1, t.asarray(ROWS[0])), [M]),
     "index_select last": (lambda t, x: x.index_select(-1, t.asarray(ROWS[1])), [M]),
     "embedding": (lambda t, w: t.embedding(t.asarray(ROWS), w), [M[1:]]),
     "gather": (lambda t, x: x.gather(1, t.asarray(PLACES)), [M]),
-    "scatter_add scatter_add_": (lambda t, x, y: x.scatter_add(1, t.asarray(PLACES), y), [M, PLACES.shape]),
-    "scatter scatter_": (lambda t, x, y: x.scatter(0, t.asarray([[2, 0], [1, 2]]), y), [(3, 4), (2, 2)]),
+    "scatter_add scatter_add_": (
+        lambda t, x, y: x.scatter_add(1, t.asarray(PLACES), y),
+        [M, PLACES.shape],
+    ),
+    "scatter scatter_": (
+        lambda t, x, y: x.scatter(0, t.asarray([[2, 0], [1, 2]]), y),
+        [(3, 4), (2, 2)],
+    ),
     "index arrays": (lambda t, x: x[t.asarray([[0], [2]]), :, t.asarray(ROWS)], [M]),
     "index mask": (lambda t, x: x[:, t.asarray(MASK)], [M]),
     "index_put_": (lambda t, x, y: x.clone().index_put_((t.asarray([2, 0]),), y), [M, V]),
-    "index_put_ adds": (lambda t, x, y: x.clone().index_put_((t.asarray([2, 2]),), y, True), [M, V]),
+    "index_put_ adds": (
+        lambda t, x, y: x.clone().index_put_((t.asarray([2, 2]),), y, True),
+        [M, V],
+    ),
     # Reductions.
-    **{f"{n} dims": (lambda t, x, n=n: getattr(t, n)(x, (0, -1)), [M]) for n in ["sum", "mean", "var", "std", "amax", "amin", "logsumexp"]},
+    **{
+        f"{n} dims": (lambda t, x, n=n: getattr(t, n)(x, (0, -1)), [M])
+        for n in ["sum", "mean", "var", "std", "amax", "amin", "logsumexp"]
+    },
     "prod": (lambda t, x: t.prod(x, 0, keepdim=True), [M]),
     "max dim": (lambda t, x: x.max(1).values * x.min(1, keepdim=True).values[:, 0], [M]),
     **{f"norm {p}": (lambda t, x, p=p: t.norm(x, p, 1), [M]) for p in [1, 2, 3, np.inf, -np.inf]},
     **{f"cumsum {dim}": (lambda t, x, dim=dim: x.cumsum(dim), [M]) for dim in range(3)},
-    "rank 0": (lambda t, x: x.cumsum(0) * x.sum() * x.max(0).values * x.flip(0) + x.softmax(0), [()]),
+    "rank 0": (
+        lambda t, x: x.cumsum(0) * x.sum() * x.max(0).values * x.flip(0) + x.softmax(0),
+        [()],
+    ),
     # Products.
-    **{f"matmul {a} {b}": (lambda t, x, y: x @ y, [a, b]) for a, b in [
-        (M, (35, 7)), ((7, 18), M), (M, V), ((18,), M), (V, V), ((2, 1, 5, 18), M), ((18, 35), V), (V, (35, 4))]},
+    **{
+        f"matmul {a} {b}": (lambda t, x, y: x @ y, [a, b])
+        for a, b in [
+            (M, (35, 7)),
+            ((7, 18), M),
+            (M, V),
+            ((18,), M),
+            (V, V),
+            ((2, 1, 5, 18), M),
+            ((18, 35), V),
+            (V, (35, 4)),
+        ]
+    },
     "mm transposed": (lambda t, x, y: t.mm(x.t(), y.t()), [(35, 18), (7, 35)]),
     "bmm": (lambda t, x, y: t.bmm(x, y.mT), [M, M]),
     "dot": (lambda t, x, y: t.dot(x, y), [V, V]),
@@ -119,28 +160,50 @@ CASES = {
     "unfold": (lambda t, x: t.unfold(x, (2, 3), 2, 1, (3, 1)), [M]),
     "fold": (lambda t, x: t.fold(x, (5, 7), 3, padding=1), [M]),
     # Norms, attention and losses.
-    **{f"{n} {dim}": (lambda t, x, n=n, dim=dim: getattr(t, n)(x, dim), [M]) for n in ["softmax", "log_softmax"] for dim in range(3)},
+    **{
+        f"{n} {dim}": (lambda t, x, n=n, dim=dim: getattr(t, n)(x, dim), [M])
+        for n in ["softmax", "log_softmax"]
+        for dim in range(3)
+    },
     "layer_norm": (lambda t, x, w, b: t.layer_norm(x, V, w, b), [M, V, V]),
     "layer_norm two dims": (lambda t, x, b: t.layer_norm(x.mT, (35, 18), None, b), [M, (35, 18)]),
     "rms_norm": (lambda t, x, w: t.rms_norm(x, V, w, 1e-3), [M, V]),
     "group_norm": (lambda t, x, w, b: t.group_norm(x, 3, w, b), [(2, 6, 18, 35), (6,), (6,)]),
     "group_norm rank 3": (lambda t, x, w: t.group_norm(x, 6, w), [M, (18,)]),
     "group_norm rank 2": (lambda t, x: t.group_norm(x, 5), [(18, 35)]),
-    "group_norm channels last": (lambda t, x, w: t.group_norm(x.permute(0, 3, 1, 2), 5, w), [(2, 3, 18, 35), V]),
+    "group_norm channels last": (
+        lambda t, x, w: t.group_norm(x.permute(0, 3, 1, 2), 5, w),
+        [(2, 3, 18, 35), V],
+    ),
     "scaled_dot_product_attention": (attention, QKV),
     "attention causal": (lambda t, *x: attention(t, *x, is_causal=True, scale=0.7), QKV),
-    "attention more keys": (lambda t, q, k: attention(t, q, k, k, is_causal=True), [(5, 8), (40, 8)]),
+    "attention more keys": (
+        lambda t, q, k: attention(t, q, k, k, is_causal=True),
+        [(5, 8), (40, 8)],
+    ),
     "attention bool mask": (lambda t, *x: attention(t, *x, attn_mask=t.asarray(MASK.T)), QKV),
-    "attention bias": (lambda t, q, k, v, m: attention(t, q, k, v, attn_mask=m), [*QKV, (3, 35, 18)]),
-    "attention key bias": (lambda t, q, k, v, m: attention(t, q, k, v, attn_mask=m), [*QKV, (2, 1, 1, 18)]),
+    "attention bias": (
+        lambda t, q, k, v, m: attention(t, q, k, v, attn_mask=m),
+        [*QKV, (3, 35, 18)],
+    ),
+    "attention key bias": (
+        lambda t, q, k, v, m: attention(t, q, k, v, attn_mask=m),
+        [*QKV, (2, 1, 1, 18)],
+    ),
     "attention groups": (lambda t, *x: attention(t, *x, enable_gqa=True), [(2, 6, 5, 8), *QKV[1:]]),
     "attention of split heads": (split_heads, [(2, 33, 96)]),
     "nll_loss": (lambda t, x: t.nll_loss(x, t.asarray(CLASSES)), [(6, 35)]),
     "cross_entropy": (lambda t, x: t.cross_entropy(x, t.asarray(CLASSES)), [(6, 35)]),
-    "cross_entropy spatial": (lambda t, x: t.cross_entropy(x, t.asarray(PLACES[:, 0]), reduction="none"), [(2, 18, 33)]),
-    "cross_entropy smoothed": (lambda t, x: t.cross_entropy(x, t.asarray(CLASSES), label_smoothing=0.2), [(6, 35)]),
+    "cross_entropy spatial": (
+        lambda t, x: t.cross_entropy(x, t.asarray(PLACES[:, 0]), reduction="none"),
+        [(2, 18, 33)],
+    ),
+    "cross_entropy smoothed": (
+        lambda t, x: t.cross_entropy(x, t.asarray(CLASSES), label_smoothing=0.2),
+        [(6, 35)],
+    ),
     "cross_entropy soft": (lambda t, x, y: t.cross_entropy(x, y.softmax(1)), [(6, 35), (6, 35)]),
-}  # fmt: skip
+}
 
 
 def inputs(name, dtype):
@@ -182,14 +245,20 @@ def test_halves_are_rounded_about_once(name, dtype, layout, instruction_set):
 
 
 LARGE = {
-    "layer_norm": (lambda t, x, w, b: t.layer_norm(x, (200,), w, b), [(7, 301, 200), (200,), (200,)]),
+    "layer_norm": (
+        lambda t, x, w, b: t.layer_norm(x, (200,), w, b),
+        [(7, 301, 200), (200,), (200,)],
+    ),
     "group_norm": (lambda t, x, w, b: t.group_norm(x, 4, w, b), [(3, 16, 70, 90), (16,), (16,)]),
-    "group_norm last": (lambda t, x, w: t.group_norm(x.permute(0, 3, 1, 2), 4, w), [(1, 60, 70, 72), (72,)]),
+    "group_norm last": (
+        lambda t, x, w: t.group_norm(x.permute(0, 3, 1, 2), 4, w),
+        [(1, 60, 70, 72), (72,)],
+    ),
     "softmax": (lambda t, x: x.softmax(-1), [(5, 300, 211)]),
     "attention": (lambda t, *x: attention(t, *x, is_causal=True), [(3, 530, 40)] * 3),
     "cross attention": (attention, [(3, 100, 72), (3, 600, 72), (3, 600, 17)]),
     "embedding": (lambda t, w: t.embedding(t.asarray(PLACES), w), [(18, 700)]),
-}  # fmt: skip
+}
 
 
 @cpu_only
@@ -231,7 +300,7 @@ def test_ties_zeros_and_kinks_go_as_in_pytorch(function, layout):
 def test_only_the_last_write_to_a_place_gets_a_gradient(layout):
     against_differences(
         lambda t, x, y: x.scatter(1, t.asarray(PLACES), y),
-        [normal(M, tw.float64), normal(M[:1] + (21, 34), tw.float64)],
+        [normal(M, tw.float64), normal((M[0], 21, 34), tw.float64)],
         layout,
     )
     against_differences(

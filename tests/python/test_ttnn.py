@@ -728,3 +728,12 @@ def test_files_and_the_cache(form, tmp_path):
     file.unlink()
     file.write_bytes(start)
     check(cached(-W), -W.T)
+
+
+def test_other_spellings_of_arguments():
+    x = ttnn.from_torch(torch.tensor([1.26, -3.5]))
+    assert ttnn.maximum(x, input_b=2).to_list() == [2, 2]
+    assert ttnn.round(x, decimals=1).to_list() == pytest.approx([1.3, -3.5])
+    assert ttnn.typecast(x, input_dtype=x.dtype, output_dtype=ttnn.int32).to_list() == [1, -3]
+    with pytest.raises(TypeError, match="no argument 'scalar'"):
+        ttnn.fmod(x, input_tensor_b=1, scalar=2)

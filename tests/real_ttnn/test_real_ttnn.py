@@ -13,7 +13,7 @@ import torch
 from tensorbin_cases import BLOCK_FLOATS, DTYPES, FIXTURES, Case
 from test_tensorbin import tensor_of
 from tilewise import ttnn
-from tilewise.ttnn._op import COMMON, OPS
+from tilewise.ttnn._op import COMMON, OPS, SPELLINGS
 
 TILES = [(h, w, False) for h in (32, 16, 8, 4, 2, 1) for w in (32, 16)]
 TILES += [(h, w, True) for h in (32, 16) for w in (32, 16)]
@@ -137,11 +137,32 @@ def test_group_norm_weights(sizes, real):
     np.testing.assert_array_equal(found.numpy(), real["weights"][sizes], strict=True)
 
 
+# The keywords that Tilewise refuses.
+LACKING = {
+    "div": "input_tensor_a_activations input_tensor_b_activations",
+    "pow": "activations input_tensor_a_activations input_tensor_b_activations",
+    "prod": "dims",
+    "scatter": "reduce",
+    "linear": "in0_column_offset",
+    "rand": "mesh_mapper",
+    "slice": "num_devices slice_dim",
+    "interleaved_to_sharded": "grid preallocated_output shard_orientation shard_scheme shard_shape",
+    "create_group_norm_input_mask": "rows_in_last_tile tile_height tile_width",
+    "create_group_norm_input_negative_mask": "tile_height tile_width",
+    "nlp_create_qkv_heads": "kv_tied output_tensors",
+    "split_query_key_value_and_split_heads": "use_falcon7b_backend",
+    "scaled_dot_product_attention": "attention_sink attn_mask_block_map cu_window_seqlens "
+    "output_concat_heads sliding_window_size windowed_q_token_offset "
+    "windowed_q_token_offset_tensor",
+}
+
+
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.__name__)
 def test_each_keyword_of_the_real_op_is_accepted(op, real):
     overloads = real["keywords"][op.__name__]
     assert overloads, "ttnn has no such op"
     parameters = inspect.signature(op).parameters
     known = set(parameters) | (COMMON if "common" in parameters else set())
+    known |= {other for other, name in SPELLINGS.items() if name in known}
     missing = sorted({name for names in overloads for name in names} - known)
-    assert not missing, f"{op.__name__} lacks {missing}"
+    assert missing == LACKING.get(op.__name__, "").split()

@@ -1,11 +1,9 @@
 """`tilewise convert`."""
 
 import json
-import math
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from pathlib import Path
 
 import tilewise as tw
@@ -15,7 +13,6 @@ from .._arrays import cast_exactly
 from .._files import is_tensorbin
 from .checkpoints import INDEX, Checkpoint, printable, read_checkpoint
 
-_PART = 1 << 18
 # What TT-NN lacks, as what it has.
 _INTEGERS = {tw.int64: tw.int32, tw.int16: tw.int32, tw.uint64: tw.uint32, tw.bool: tw.uint8}
 
@@ -91,9 +88,7 @@ def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: 
     width = min(max(map(len, files), default=0), 60)
     print(f"{'':{width}}  {'dtype':9}  {'max error':>9}  {'relative':>8}")
     total = sum(it.numel() for it in tensors.values())
-    # One tensor is written while the next is converted.
-    with _Bar(total) as bar, ThreadPoolExecutor(1) as writer:
-        writing = writer.submit(lambda: None)
+    with _Bar(total) as bar:
         for name, file in files.items():
             values = tensors.pop(name)
             wanted = (
@@ -101,44 +96,13 @@ def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: 
                 if values.dtype.is_floating_point
                 else _INTEGERS.get(values.dtype, values.dtype)
             )
-            writing.result()
-            tiled = values.to(tw.TILE, wanted)
-            writing = writer.submit(_native._save_tensorbin, folder / file, tiled, False)
-            largest, relative = quantization_error(values, tiled)
+            largest, relative = _native._convert_to_tensorbin(folder / file, values, wanted)
             bar.advance(
                 values.numel(),
                 f"{printable(name):{width}}  {wanted.name:9}  {largest:9.2e}  {relative:8.3%}",
             )
-            del values, tiled
-        writing.result()
     _write_json(folder / INDEX, index)
     print(f"Wrote {len(files)} tensors to {folder}.")
-
-
-def quantization_error(exact: tw.Tensor, rounded: tw.Tensor) -> tuple[float, float]:
-    """The largest error, and the norm of all errors over that of the values."""
-    if not exact.numel() or not exact.dtype.is_floating_point or exact.dtype is rounded.dtype:
-        return 0, 0
-    norms = []
-    for part, other in _parts(exact, rounded):
-        difference = other.to(tw.ROW_MAJOR, tw.float32).sub_(part)
-        norms.append(
-            [it.item() for it in (difference.norm(math.inf), difference.norm(), part.norm())]
-        )
-    largest, errors, values = zip(*norms, strict=True)
-    error = math.hypot(*errors)
-    return max(largest), error and error / math.hypot(*values)
-
-
-def _parts(a: tw.Tensor, b: tw.Tensor, dim: int = 0) -> Iterator[tuple[tw.Tensor, tw.Tensor]]:
-    """Matching parts of whole tiles, small enough to stay in the cache."""
-    if a.numel() <= _PART or dim == a.ndim:
-        yield a.to(tw.float32), b
-        return
-    unit = 32 if dim >= a.ndim - 2 else 1
-    step = max(_PART * a.shape[dim] // a.numel() // unit, 1) * unit
-    for pair in zip(a.split(step, dim), b.split(step, dim), strict=True):
-        yield from _parts(*pair, dim + 1)
 
 
 class _Bar:

@@ -222,8 +222,11 @@ sigmoid_accurate = sigmoid
 
 
 @op
-def round(input_tensor: Tensor, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(input_tensor.core.round(), common)
+def round(input_tensor: Tensor, *, decimals: int | None = 0, **common: Unpack[Common]) -> Tensor:
+    core, scale = input_tensor.core, 10.0 ** (decimals or 0)
+    return input_tensor.result(
+        (core.float() * scale).round() / scale if decimals else core.round(), common
+    )
 
 
 @op

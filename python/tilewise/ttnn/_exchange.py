@@ -185,11 +185,15 @@ def reshard(
 
 
 @op
-def typecast(input_tensor: Tensor, *dtypes: DataType, **common: Unpack[Common]) -> Tensor:
+def typecast(
+    input_tensor: Tensor,
+    input_dtype: DataType | None = None,
+    output_dtype: DataType | None = None,
+    **common: Unpack[Common],
+) -> Tensor:
     """The last dtype is the result's."""
-    return input_tensor.result(
-        input_tensor.core, {**common, "dtype": (common.get("dtype"), *dtypes)[-1]}
-    )
+    dtype = output_dtype or common.get("dtype") or input_dtype
+    return input_tensor.result(input_tensor.core, {**common, "dtype": dtype})
 
 
 @op

@@ -39,9 +39,17 @@ class Common(TypedDict, total=False):
     keep_l1_aligned: bool
     reshape_tile_mode: Any
     skip_padding_fill: bool
+    enable_secondary_dm: bool
 
 
 COMMON = frozenset(Common.__annotations__)
+# TT-NN's overloads spell some arguments in several ways.
+SPELLINGS = {
+    "input_a": "input_tensor_a",
+    "input_b": "input_tensor_b",
+    "value": "input_tensor_b",
+    "scalar": "input_tensor_b",
+}
 OPS: list[Callable[..., Any]] = []
 
 
@@ -54,8 +62,10 @@ def op(function: Callable[Arguments, Result], name: str = "") -> Callable[Argume
     @functools.wraps(function)
     def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if not known.issuperset(kwargs):
-            unknown = min(kwargs.keys() - known)
-            raise TypeError(f"ttnn.{function.__name__} has no argument {unknown!r} in Tilewise")
+            for key in sorted(kwargs.keys() - known):
+                if SPELLINGS.get(key) not in known - kwargs.keys():
+                    raise TypeError(f"ttnn.{function.__name__} has no argument {key!r} in Tilewise")
+                kwargs[SPELLINGS[key]] = kwargs.pop(key)
         try:
             return function(*args, **kwargs)
         except AttributeError as error:
