@@ -87,7 +87,7 @@ def measure(case: Case, dtype: str, layout: str, arguments: argparse.Namespace) 
         job = BUILDERS[case.op](case, tw.DType[dtype], LAYOUTS[layout])
     except (KeyError, ValueError, IndexError, TypeError) as error:
         raise SystemExit(f"{case.op} {case}: bad or missing argument: {error}") from None
-    thin = case.op not in ("sum", "linear") and not all(
+    thin = case.op not in ("sum", "linear", "group_norm_backward") and not all(
         fills_tiles(out.shape) for out in job.expected
     )
     if job.work.traffic == 0 or (layout == "TILE" and thin and not arguments.thin_tiles):

@@ -20,8 +20,8 @@ class Result:
 
 
 COLUMNS = {"limit": "of limit", "pytorch": "x PyTorch", "numpy": "x NumPy", "given": "of out="}
-ROW = "{:13}{:46}{:9}{:10}{:>10}{:>7}" + "{:>10}" * len(COLUMNS)
-SUMMARY = "{:13}{:9}{:10}{:>6}" + "{:>17}" * len(COLUMNS)
+ROW = "{:20}{:46}{:9}{:10}{:>10}{:>7}" + "{:>10}" * len(COLUMNS)
+SUMMARY = "{:20}{:9}{:10}{:>6}" + "{:>17}" * len(COLUMNS)
 
 
 def print_header() -> None:

@@ -8,6 +8,7 @@
 #include "autodiff/inputs.hpp"
 #include "core/check.hpp"
 #include "core/parallel.hpp"
+#include "layout/algebra.hpp"
 
 #include <deque>
 #include <queue>
@@ -17,10 +18,14 @@ namespace tilewise {
 namespace autodiff {
 namespace {
 
-/// A gradient that users get: dense, and apart from every other tensor.
-Tensor owned(Tensor grad) {
+/// A gradient that users get: dense, and apart from every other tensor. With `in_any_order` its
+/// dims may lie as they do, channels last for example.
+Tensor owned(Tensor grad, bool in_any_order = false) {
   grad.storage()->settle();
-  return Links::is_exclusive(grad) && grad.is_contiguous() ? std::move(grad) : grad.clone();
+  const bool is_dense =
+      grad.is_contiguous() || (in_any_order && !overlaps_itself(grad.view()) &&
+                               grad.storage()->size() == static_cast<std::size_t>(grad.nbytes()));
+  return Links::is_exclusive(grad) && is_dense ? std::move(grad) : grad.clone();
 }
 
 class Pass {
@@ -68,7 +73,8 @@ class Pass {
       goals.push_back(found != index_.end() ? found->second : nullptr);
       if (goals.back() != nullptr) goals.back()->is_goal = true;
     }
-    run(retain_graph, [](Visit& visit, Tensor grad) { visit.result = owned(std::move(grad)); });
+    run(retain_graph,
+        [](Visit& visit, Tensor grad) { visit.result = owned(std::move(grad), true); });
     OptionalTensors results;
     results.reserve(goals.size());
     for (const Visit* goal : goals)
