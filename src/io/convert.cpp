@@ -52,9 +52,9 @@ Errors errors_of(const Tensor& values, const Tensor& rounded) {
   };
   const Tensor errors = sub(rounded.to(wide), values);
   const Errors found = measure(errors, values);
-  if (std::isfinite(found.norm_of_values)) return found;
+  if (std::isfinite(found.norm_of_values + found.norm)) return found;
   const Tensor finite = isfinite(values);
-  return measure(where(finite, errors, 0), where(finite, values, 0));
+  return measure(where(finite, errors, 0).to(float64), where(finite, values, 0).to(float64));
 }
 
 }  // namespace

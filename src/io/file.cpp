@@ -62,6 +62,8 @@ Sections::Sections(const Mapping& file) {
           .starts_with("version https://git-lfs")) {
     reject("it is a Git LFS pointer; fetch it with `git lfs pull`");
   }
+  if (std::string_view(reinterpret_cast<const char*>(file.bytes.data()), 4) == "PK\3\4")
+    reject("it is a zip file, as `torch.save` writes; save it as safetensors");
   const auto header_size = load<std::uint64_t>(file.bytes.data());
   if (header_size > largest_header)
     reject("its header would have {} bytes, above the limit of {}", header_size, largest_header);

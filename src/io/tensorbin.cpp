@@ -2,7 +2,7 @@
 
 #include <tilewise/borrow.hpp>
 #include <tilewise/files.hpp>
-#include <tilewise/ops/views.hpp>
+#include <tilewise/ops.hpp>
 
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
@@ -80,7 +80,11 @@ Tensor read(const io::Mapping& file) {
   const std::span<std::byte> part = sections.data.subspan(range.offset(), range.size());
   Tensor tensor = from_bytes(part, padded == usual.sizes() ? shape : Shape(padded), known->second,
                              layout, Access::exclusive, file.owner_of(part));
-  return padded == usual.sizes() ? tensor : tensor.with_view(dense_corner(sizes, padded, layout));
+  if (padded == usual.sizes()) return tensor;
+  const Tensor corner = tensor.with_view(dense_corner(sizes, padded, layout));
+  const bool to_tile =
+      !layout.is_tiled() && tensor.numel() > 0 && padded == Layout::tile().pad(shape).sizes();
+  return to_tile ? pad_to_tile(corner, select(flatten(tensor), 0, -1).item()) : corner;
 }
 
 /// A part at a time where padding has to be written, or a view gathered. Returns where it ends.

@@ -74,6 +74,23 @@ def test_errors_are_those_of_the_finite_values(command):
     assert "1.00e+00    0.389%" in command("convert mask.safetensors tiles")
 
 
+def test_huge_values_are_measured_and_not_lost(command):
+    save_file({"a": torch.tensor([65504]).half(), "b": torch.tensor([1.01e38])}, "big.safetensors")
+    assert "nan" not in command("convert big.safetensors tiles")
+    with pytest.raises(SystemExit, match="too large for float16"):
+        command("convert tiles back.safetensors")
+
+
+def test_overwriting_leaves_no_old_weights_and_the_source_stays_in_reach(command, tmp_path):
+    command("convert . .")
+    (tmp_path / "other.tensorbin").write_text("not ours")
+    save_file({"new": torch.ones(2)}, "model.safetensors")
+    command("convert . . --overwrite")
+    assert {it.stem for it in tmp_path.glob("*.tensorbin")} == {"new", "other"}
+    command("convert . back.safetensors")
+    assert load_file("back.safetensors").keys() == {"new"}
+
+
 def test_convert_reads_shards(command, tmp_path):
     (tmp_path / "shards").mkdir()
     files = {name: f"{len(name) % 2}.safetensors" for name in tensors()}

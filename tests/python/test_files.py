@@ -87,7 +87,8 @@ def entry(dtype="F32", shape=(2,), offsets=(0, 8)):
     [
         (b"", "only 0 bytes"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
-        (b"PK\3\4" + b"x" * 20, "above the limit"),
+        (b"PK\3\4" + b"x" * 20, "zip file"),
+        (b"x" * 20, "above the limit"),
         (file_of({"x": entry()})[:20], "cut short: its header"),
         (file_of({"x": entry()})[:-1], "cut short: 'x' ends at byte 8"),
         (file_of("{nope"), "not JSON"),

@@ -86,7 +86,8 @@ def test_pad_values_and_rows_padded_to_a_tile(layout, path):
         rows = np.atleast_2d(array)
         amounts = [(0, 0)] * (rows.ndim - 2) + [(0, 32 - size) for size in rows.shape[-2:]]
         assert data_of(path) == lay_out(np.pad(rows, amounts, constant_values=7), layout).tobytes()
-        assert_same(tw.load(path), array, layout)
+        assert_same(tw.load(path).unpad_from_tile(array.shape), array, layout)
+        assert layout.is_tiled or tw.load(path).tobytes() == data_of(path)
 
 
 def test_writes_reach_neither_the_file_nor_what_was_loaded(path):

@@ -737,3 +737,58 @@ def test_other_spellings_of_arguments():
     assert ttnn.typecast(x, input_dtype=x.dtype, output_dtype=ttnn.int32).to_list() == [1, -3]
     with pytest.raises(TypeError, match="no argument 'scalar'"):
         ttnn.fmod(x, input_tensor_b=1, scalar=2)
+
+
+def test_a_mask_that_is_not_causal_is_its_first_row():
+    scores, mask = torch.randn(2, 1, 64, 64), torch.randn(2, 1, 64, 64)
+    x, row = ttnn.from_torch(scores, layout=ttnn.TILE_LAYOUT), mask[:, :, :1]
+    for given, layout, causal, added in [
+        (mask[:, :, :32], ttnn.TILE_LAYOUT, False, row),
+        (row.reshape(2, 1, 2, 32), ttnn.ROW_MAJOR_LAYOUT, False, row),
+        (mask, ttnn.TILE_LAYOUT, True, mask),
+    ]:
+        options = {"attention_mask": ttnn.from_torch(given, layout=layout), "causal_mask": causal}
+        found = ttnn.transformer.attention_softmax_(ttnn.clone(x), **options)
+        torch.testing.assert_close(found.to_torch(), (scores + added).softmax(-1))
+
+
+@pytest.mark.parametrize(
+    "name", ["gelu", "sigmoid", "elu", "softplus", "softmax", "layer_norm", "rms_norm"]
+)
+def test_a_wider_result_is_not_quantized_first(name):
+    x, function = ttnn.from_torch(torch.randn(5, 40), ttnn.bfloat4_b), getattr(ttnn, name)
+    expected = function(ttnn.typecast(x, ttnn.float32)).to_torch()
+    assert torch.equal(function(x, dtype=ttnn.float32).to_torch(), expected)
+
+
+def test_another_memory_config_is_another_tensor():
+    device = ttnn.open_device(device_id=0)
+    x, l1 = ttnn.ones([2], device=device), ttnn.L1_MEMORY_CONFIG
+    for moved in [ttnn.to_device(x, device, l1), ttnn.to_layout(x, x.layout, memory_config=l1)]:
+        ttnn.copy_host_to_device_tensor(ttnn.zeros([2]), moved)
+        assert (ttnn.move(moved).to_list(), x.to_list()) == ([0, 0], [1, 1])
+
+
+def test_reshape_can_make_rows_padding():
+    values = torch.randn(1, 1, 32, 32)
+    x = ttnn.reshape(ttnn.from_torch(values, layout=ttnn.TILE_LAYOUT), [1, 1, 3, 32], values.shape)
+    assert torch.equal(x.to_torch(), values[:, :, :3])
+
+
+def test_files_keep_padding_or_refuse_it(tmp_path):
+    x = ttnn.ones([2, 2])
+    ttnn.dump_tensor(tmp_path / "x.tensorbin", x.pad_to_tile(7))
+    found = ttnn.load_tensor(tmp_path / "x.tensorbin").to_torch_with_padded_shape()
+    assert torch.equal(found, x.pad_to_tile(7).to_torch_with_padded_shape())
+    with pytest.raises(NotImplementedError, match="padding beyond"):
+        ttnn.dump_tensor(tmp_path / "x.tensorbin", x.pad([4, 4], [1, 1], 0))
+
+
+def test_what_the_card_would_refuse_by_type():
+    for call in [
+        lambda: ttnn.add(ttnn.ones([2]), torch.ones(2)),
+        lambda: ttnn.ones([2], device=0),
+        lambda: ttnn.from_torch(torch.ones(2), memory_config="L1"),
+    ]:
+        with pytest.raises(TypeError, match="is not a"):
+            call()

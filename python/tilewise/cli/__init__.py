@@ -22,6 +22,8 @@ def run(arguments: list[str]) -> None:
         ("PYTEST_PLUGINS", "tilewise.ttnn.pytest_plugin", ","),
     ]:
         os.environ[name] = separator.join(filter(None, [first, os.environ.get(name)]))
+    if arguments[0] == "pytest" and not os.path.exists("pytest"):
+        arguments = ["-m", *arguments]
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
@@ -45,6 +47,8 @@ def show(shape: list[int], layout: tw.Layout, output: Path | None, overwrite: bo
     if output is None:
         print(svg)
         return
+    if output.suffix.lower() != ".svg":
+        raise ValueError(f"the picture is an SVG, so the name of {output} must end in .svg")
     if output.exists() and not overwrite:
         raise FileExistsError(f"{output} exists; --overwrite replaces it")
     output.write_text(svg, encoding="utf-8")

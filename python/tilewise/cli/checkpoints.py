@@ -11,6 +11,12 @@ from .._files import is_tensorbin
 
 # In a folder of .tensorbin files: each tensor's file and first dtype, and the metadata.
 INDEX = "tensorbin.index.json"
+# What TT-NN lacks, as what it has.
+INTEGERS = {tw.int64: tw.int32, tw.int16: tw.int32, tw.uint64: tw.uint32, tw.bool: tw.uint8}
+
+
+def stored_as(dtype: tw.DType, floats: tw.DType) -> tw.DType:
+    return floats if dtype.is_floating_point else INTEGERS.get(dtype, dtype)
 
 
 @dataclass
@@ -22,9 +28,11 @@ class Checkpoint:
     is_tensorbin: bool = False
 
 
-def read_checkpoint(source: Path) -> Checkpoint:
+def read_checkpoint(source: Path, prefers_tiles: bool = False) -> Checkpoint:
     if source.is_dir():
-        source = _main_file(source)
+        source = (
+            source / INDEX if prefers_tiles and (source / INDEX).exists() else _main_file(source)
+        )
     if source.is_dir() or is_tensorbin(source):
         files = sorted(source.glob("*.tensorbin")) if source.is_dir() else [source]
         return Checkpoint({file.stem: tw.load(file) for file in files}, is_tensorbin=True)
@@ -42,7 +50,7 @@ def read_checkpoint(source: Path) -> Checkpoint:
 
 def _main_file(folder: Path) -> Path:
     """The folder itself, if it has .tensorbin files with no index."""
-    for pattern in (INDEX, "*.safetensors.index.json", "*.safetensors"):
+    for pattern in ("*.safetensors.index.json", "*.safetensors", INDEX):
         found = sorted(folder.glob(pattern))
         if len(found) > 1:
             raise ValueError(

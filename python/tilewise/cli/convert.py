@@ -11,16 +11,17 @@ import tilewise as tw
 from .. import _native
 from .._arrays import cast_exactly
 from .._files import is_tensorbin
-from .checkpoints import INDEX, Checkpoint, printable, read_checkpoint
-
-# What TT-NN lacks, as what it has.
-_INTEGERS = {tw.int64: tw.int32, tw.int16: tw.int32, tw.uint64: tw.uint32, tw.bool: tw.uint8}
+from .checkpoints import INDEX, INTEGERS, Checkpoint, printable, read_checkpoint, stored_as
 
 
 def convert(source: Path, target: Path, dtype: tw.DType | None, overwrite: bool) -> None:
-    checkpoint = read_checkpoint(source)
     goes_back = target.suffix.lower() == ".safetensors"
-    if is_tensorbin(target) or checkpoint.is_tensorbin != goes_back:
+    checkpoint = read_checkpoint(source, goes_back)
+    if (
+        is_tensorbin(target)
+        or (target.is_file() and not goes_back)
+        or checkpoint.is_tensorbin != goes_back
+    ):
         wanted = "a .safetensors file" if checkpoint.is_tensorbin else "a folder"
         raise ValueError(f"the target for {source} must be {wanted}, not {target}")
     if goes_back:
@@ -43,6 +44,10 @@ def _to_safetensors(
     _refuse_existing([target], overwrite)
     floats = [name for name, it in checkpoint.tensors.items() if it.dtype.is_floating_point]
     dtypes = checkpoint.dtypes | (dict.fromkeys(floats, dtype) if dtype else {})
+    for name in (name for name in floats if dtypes.get(name) is tw.float16):
+        values = checkpoint.tensors[name].float()
+        if (values.half().isinf() & values.isfinite()).any():
+            raise ValueError(f"{name!r} has values too large for float16; try --dtype bfloat16")
     count = len(checkpoint.tensors)
     target.parent.mkdir(parents=True, exist_ok=True)
     _native._save_safetensors(target, checkpoint.tensors, checkpoint.metadata, dtypes)
@@ -59,6 +64,15 @@ def file_names(names: Iterable[str]) -> dict[str, str]:
     return files
 
 
+def _listed_files(folder: Path) -> list[Path]:
+    """Those of an earlier conversion, which would else pass for a part of this one."""
+    try:
+        names = set(json.loads((folder / INDEX).read_bytes())["weight_map"].values())
+    except (FileNotFoundError, ValueError, KeyError):
+        return []
+    return [file for file in folder.glob("*.tensorbin") if file.name in names]
+
+
 def _write_json(path: Path, content: object) -> None:
     draft = path.with_suffix(".part")
     draft.unlink(missing_ok=True)
@@ -73,29 +87,25 @@ def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: 
     files = file_names(tensors)
     paths = [folder / file for file in (INDEX, *files.values())]
     _refuse_existing(paths, overwrite)
-    for name in [name for name, it in tensors.items() if it.dtype in _INTEGERS]:
+    for name in [name for name, it in tensors.items() if it.dtype in INTEGERS]:
         try:
-            cast_exactly(tensors[name], _INTEGERS[tensors[name].dtype])
+            cast_exactly(tensors[name], INTEGERS[tensors[name].dtype])
         except ValueError as error:
             raise ValueError(f"in {name!r}, {error}, the widest that TT-NN has") from None
     dtypes = {name: it.dtype.name for name, it in tensors.items()}
     index = {"weight_map": files, "dtypes": dtypes, "safetensors_metadata": checkpoint.metadata}
 
     folder.mkdir(parents=True, exist_ok=True)
-    for link in filter(Path.is_symlink, paths):
-        link.unlink()
-    _write_json(folder / INDEX, {"unfinished": True})
+    for old in [*_listed_files(folder), *filter(Path.is_symlink, paths)]:
+        old.unlink(missing_ok=True)
+    _write_json(folder / INDEX, {"unfinished": True, "weight_map": files})
     width = min(max(map(len, files), default=0), 60)
     print(f"{'':{width}}  {'dtype':9}  {'max error':>9}  {'relative':>8}")
     total = sum(it.numel() for it in tensors.values())
     with _Bar(total) as bar:
         for name, file in files.items():
             values = tensors.pop(name)
-            wanted = (
-                dtype
-                if values.dtype.is_floating_point
-                else _INTEGERS.get(values.dtype, values.dtype)
-            )
+            wanted = stored_as(values.dtype, dtype)
             largest, relative = _native._convert_to_tensorbin(folder / file, values, wanted)
             bar.advance(
                 values.numel(),

@@ -7,12 +7,12 @@ from typing import Any
 
 import tilewise as tw
 
-from .checkpoints import printable, read_checkpoint
+from .checkpoints import printable, read_checkpoint, stored_as
 
 
 def _facts(name: str, tensor: tw.Tensor, dtype: tw.DType | None, as_stored: bool) -> dict[str, Any]:
-    """A tensor of a safetensors file is counted as it would be in tiles."""
-    dtype = dtype if dtype and tensor.dtype.is_floating_point else tensor.dtype
+    """A tensor of a safetensors file is counted as `convert` would write it."""
+    dtype = stored_as(tensor.dtype, dtype or (tensor.dtype if as_stored else tw.bfloat16))
     layout = (
         tensor.layout
         if as_stored and (tensor.layout.is_tiled or not dtype.is_block_float)

@@ -188,7 +188,9 @@ def pow(input_tensor: Operand, exponent: Operand, **common: Unpack[Common]) -> T
 def gelu(
     input_tensor: Tensor, *, variant: GeluVariant = GeluVariant.Accurate, **common: Unpack[Common]
 ) -> Tensor:
-    return input_tensor.result(tw.gelu(input_tensor.core, _approximation(variant)), common)
+    return input_tensor.result(
+        tw.gelu(input_tensor.operand(common), _approximation(variant)), common
+    )
 
 
 @op
@@ -215,7 +217,7 @@ def _approximation(variant: GeluVariant) -> str:
 def sigmoid(
     input_tensor: Tensor, *, vector_mode: int = 4, mode: Any = None, **common: Unpack[Common]
 ) -> Tensor:
-    return input_tensor.result(input_tensor.core.sigmoid(), common)
+    return input_tensor.result(input_tensor.operand(common).sigmoid(), common)
 
 
 sigmoid_accurate = sigmoid
@@ -223,7 +225,7 @@ sigmoid_accurate = sigmoid
 
 @op
 def round(input_tensor: Tensor, *, decimals: int | None = 0, **common: Unpack[Common]) -> Tensor:
-    core, scale = input_tensor.core, 10.0 ** (decimals or 0)
+    core, scale = input_tensor.operand(common), 10.0 ** (decimals or 0)
     return input_tensor.result(
         (core.float() * scale).round() / scale if decimals else core.round(), common
     )
@@ -231,26 +233,26 @@ def round(input_tensor: Tensor, *, decimals: int | None = 0, **common: Unpack[Co
 
 @op
 def leaky_relu(input_tensor: Tensor, negative_slope: float, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(tw.leaky_relu(input_tensor.core, negative_slope), common)
+    return input_tensor.result(tw.leaky_relu(input_tensor.operand(common), negative_slope), common)
 
 
 @op
 def elu(input_tensor: Tensor, *, alpha: float = 1, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(tw.elu(input_tensor.core, alpha), common)
+    return input_tensor.result(tw.elu(input_tensor.operand(common), alpha), common)
 
 
 @op
 def softplus(
     input_tensor: Tensor, *, beta: float = 1, threshold: float = 20, **common: Unpack[Common]
 ) -> Tensor:
-    return input_tensor.result(tw.softplus(input_tensor.core, beta, threshold), common)
+    return input_tensor.result(tw.softplus(input_tensor.operand(common), beta, threshold), common)
 
 
 @op
 def hardtanh(
     input_tensor: Tensor, *, min_val: float = -1, max_val: float = 1, **common: Unpack[Common]
 ) -> Tensor:
-    return input_tensor.result(tw.hardtanh(input_tensor.core, min_val, max_val), common)
+    return input_tensor.result(tw.hardtanh(input_tensor.operand(common), min_val, max_val), common)
 
 
 @op
@@ -260,7 +262,9 @@ def clamp(
     max: Operand | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    return input_tensor.result(tw.clamp(input_tensor.core, core_of(min), core_of(max)), common)
+    return input_tensor.result(
+        tw.clamp(input_tensor.operand(common), core_of(min), core_of(max)), common
+    )
 
 
 clip = clamp
@@ -293,18 +297,22 @@ def where(
 
 @op
 def lerp(input: Tensor, end: Tensor, weight: Operand, **common: Unpack[Common]) -> Tensor:
-    return input.result(tw.lerp(input.core, end.core, core_of(weight)), common)
+    return input.result(tw.lerp(input.operand(common), end.core, core_of(weight)), common)
 
 
 @op
 def addcmul(
     input_a: Tensor, input_b: Tensor, input_c: Tensor, *, value: float = 1, **common: Unpack[Common]
 ) -> Tensor:
-    return input_a.result(tw.addcmul(input_a.core, input_b.core, input_c.core, value), common)
+    return input_a.result(
+        tw.addcmul(input_a.operand(common), input_b.core, input_c.core, value), common
+    )
 
 
 @op
 def addcdiv(
     input_a: Tensor, input_b: Tensor, input_c: Tensor, *, value: float = 1, **common: Unpack[Common]
 ) -> Tensor:
-    return input_a.result(tw.addcdiv(input_a.core, input_b.core, input_c.core, value), common)
+    return input_a.result(
+        tw.addcdiv(input_a.operand(common), input_b.core, input_c.core, value), common
+    )

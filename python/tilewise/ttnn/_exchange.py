@@ -69,6 +69,8 @@ def to_torch(
 
 @op
 def dump_tensor(file_name: str | Path, tensor: Tensor, *, mode: Any = None) -> None:
+    if tensor.padded_shape != tensor.core.padded_shape:
+        raise NotImplementedError("dump_tensor: Tilewise stores no padding beyond whole tiles")
     tw.save(_tensorbin(file_name), tensor.core)
 
 
@@ -224,6 +226,18 @@ def reallocate(tensor: Tensor, memory_config: MemoryConfig | None = None) -> Ten
     )
     tensor.deallocate()
     return moved
+
+
+@op
+def move(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    return reallocate(input_tensor, memory_config)
+
+
+@op
+def copy_host_to_device_tensor(
+    host_tensor: Tensor, device_tensor: Tensor, cq_id: Any = None
+) -> None:
+    copy(host_tensor, device_tensor)
 
 
 @op

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,12 @@ def reshape(
     **common: Unpack[Common],
 ) -> Tensor:
     sizes = list(logical_shape if shape is None else shape)
-    return input_tensor.result(input_tensor.core.reshape(sizes), common, pad_value=pad_value)
+    if padded_shape is None or -1 in sizes or math.prod(sizes) == input_tensor.logical_volume():
+        value = input_tensor.core.reshape(sizes)
+    else:
+        whole = input_tensor.with_padding().reshape(list(padded_shape))
+        value = whole[tuple(map(builtins.slice, Shape(sizes).to_rank(whole.ndim)))].reshape(sizes)
+    return input_tensor.result(value, common, pad_value=pad_value)
 
 
 @op

@@ -8,6 +8,7 @@ import tilewise as tw
 
 from ._op import Common, op
 from ._tensor import Tensor, unpacked
+from .types import TILE_SIZE
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @op
 def softmax(input_tensor: Tensor, dim: int = -1, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(input_tensor.core.softmax(dim), common)
+    return input_tensor.result(input_tensor.operand(common).softmax(dim), common)
 
 
 @op
@@ -32,10 +33,13 @@ def scale_mask_softmax(
     is_causal_mask: bool = False,
     **common: Unpack[Common],
 ) -> Tensor:
-    """The softmax of `input_tensor * scale + mask`."""
+    """The softmax of `input_tensor * scale + mask`. Only a causal mask has more than one row."""
+    offsets = (
+        None if mask is None else _mask_rows(mask.core, input_tensor.shape[-1], is_causal_mask)
+    )
     with tw.fusion():
         scores = input_tensor.core.float() * (1 if scale is None else scale)
-        scores = scores if mask is None else scores + mask.core.float()
+        scores = scores if offsets is None else scores + offsets
     return input_tensor.result(scores.softmax(-1), common)
 
 
@@ -48,7 +52,9 @@ def scale_mask_softmax_in_place(
     is_causal_mask: bool = False,
     **common: Unpack[Common],
 ) -> Tensor:
-    return scale_mask_softmax(input_tensor, scale, mask, output_tensor=input_tensor)
+    return scale_mask_softmax(
+        input_tensor, scale, mask, is_causal_mask=is_causal_mask, output_tensor=input_tensor
+    )
 
 
 @op
@@ -62,7 +68,7 @@ def layer_norm(
     recip_tensor: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    x = _with_residual(input_tensor, residual_input_tensor)
+    x = _with_residual(input_tensor.operand(common), residual_input_tensor)
     return input_tensor.result(
         tw.layer_norm(x, x.shape[-1], vector(weight), vector(bias), epsilon), common
     )
@@ -78,13 +84,21 @@ def rms_norm(
     residual_input_tensor: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    x = _with_residual(input_tensor, residual_input_tensor)
+    x = _with_residual(input_tensor.operand(common), residual_input_tensor)
     normed = tw.rms_norm(x if bias is None else x.float(), x.shape[-1], vector(weight), epsilon)
     return input_tensor.result(normed if bias is None else normed + vector(bias), common)
 
 
-def _with_residual(tensor: Tensor, residual: Tensor | None) -> tw.Tensor:
-    return tensor.core if residual is None else unpacked(tensor.core) + residual.core
+def _mask_rows(mask: tw.Tensor, width: int, is_causal: bool) -> tw.Tensor:
+    """A row-major mask may have its one row folded into lines of 32."""
+    if mask.ndim > 1 and not is_causal:
+        is_folded = not mask.layout.is_tiled and mask.shape[-2:] == (width / TILE_SIZE, TILE_SIZE)
+        mask = mask.flatten(-2).unsqueeze(-2) if is_folded else mask[..., :1, :]
+    return mask.float()
+
+
+def _with_residual(x: tw.Tensor, residual: Tensor | None) -> tw.Tensor:
+    return x if residual is None else unpacked(x) + residual.core
 
 
 def vector(parameter: Tensor | None) -> Any:

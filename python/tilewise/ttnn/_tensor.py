@@ -58,10 +58,22 @@ class Tensor:
         usual = (
             Layout.TILE if dtype.core.is_block_float or source.layout.is_tiled else Layout.ROW_MAJOR
         )
-        core = cast_exactly(source, dtype.core, core_layout(layout or usual, tile), pad_value)
+        try:
+            core = cast_exactly(source, dtype.core, core_layout(layout or usual, tile), pad_value)
+        except ValueError as error:
+            if data_type is None and dtype is DataType.UINT32 and "does not fit" in str(error):
+                raise ValueError(f"{error}, TT-NN's default for int64; name a dtype") from None
+            raise
         # As on the card, only a tensor on the host shares the array's memory.
         self._core = core.clone() if device and core is source else core
-        self._device, self._memory = device, mem_config or DRAM_MEMORY_CONFIG
+        self._place(device, mem_config)
+
+    def _place(self, device: Device | None, memory: MemoryConfig | None) -> None:
+        self._device, self._memory = device, DRAM_MEMORY_CONFIG if memory is None else memory
+        if device is not None and not isinstance(device, Device):
+            raise TypeError(f"{device!r} is not a device; ttnn.open_device gives one")
+        if not isinstance(self._memory, MemoryConfig):
+            raise TypeError(f"{memory!r} is not a memory config, such as ttnn.L1_MEMORY_CONFIG")
 
     @staticmethod
     def wrap(
@@ -69,7 +81,8 @@ class Tensor:
     ) -> Tensor:
         """A TT-NN tensor that is `core`, without a copy."""
         tensor = Tensor.__new__(Tensor)
-        tensor._core, tensor._device, tensor._memory = core, device, memory or DRAM_MEMORY_CONFIG
+        tensor._core = core
+        tensor._place(device, memory)
         return tensor
 
     @property
@@ -161,6 +174,8 @@ class Tensor:
         memory: MemoryConfig | None,
     ) -> Tensor:
         """The same values, and the same padding, in another form or place."""
+        if convert is tw.Tensor.detach and memory != self._memory:
+            convert = tw.clone
         if self._padded is None:
             return Tensor.wrap(convert(self.core), device, memory)
         return self._cornered(convert(self._padded), device, memory)
@@ -372,7 +387,11 @@ def core_checked(dtype: DataType) -> DataType:
 
 def core_of(value: Any) -> Any:
     """Numbers and None stay as they are."""
-    return value.core if isinstance(value, Tensor) else value
+    if isinstance(value, Tensor):
+        return value.core
+    if hasattr(value, "__dlpack__") and not isinstance(value, tw.Tensor):
+        raise TypeError(f"{type(value)} is not a ttnn tensor; ttnn.from_torch makes one")
+    return value
 
 
 def unpacked(core: tw.Tensor) -> tw.Tensor:

@@ -62,7 +62,11 @@ def attention_softmax(
 ) -> Tensor:
     """The softmax of `tensor / sqrt(head_size) + attention_mask`."""
     return scale_mask_softmax(
-        tensor, head_size**-0.5 if head_size else None, attention_mask, **common
+        tensor,
+        head_size**-0.5 if head_size else None,
+        attention_mask,
+        is_causal_mask=bool(causal_mask),
+        **common,
     )
 
 
@@ -76,7 +80,11 @@ def attention_softmax_(
     **common: Unpack[Common],
 ) -> Tensor:
     return attention_softmax(
-        tensor, head_size=head_size, attention_mask=attention_mask, output_tensor=tensor
+        tensor,
+        head_size=head_size,
+        attention_mask=attention_mask,
+        causal_mask=causal_mask,
+        output_tensor=tensor,
     )
 
 

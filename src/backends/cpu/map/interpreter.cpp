@@ -9,7 +9,7 @@
 namespace tilewise::cpu {
 namespace {
 
-constexpr int64_t block = 1024;
+constexpr int64_t block = 512;
 /// The extra lines keep a register's loads from waiting for stores to the same place in the next.
 constexpr int64_t register_bytes = block * 8 + 5 * cache_line;
 constexpr int most_values = Program::most_inputs + Program::most_instructions;
@@ -145,9 +145,7 @@ void interpret(const Program& program, const Slot& out, std::span<const Slot> in
   Interpreter interpreter(program);
   streams = streams && reinterpret_cast<std::uintptr_t>(out.data) % cache_line == 0;
   const int64_t whole = count / map_granule * map_granule;
-  // From memory, shorter turns keep both reads and writes in flight.
-  const int64_t turn = streams ? block / 4 : block;
-  const int64_t step = whole > turn && interpreter.is_direct(out, inputs) ? whole : turn;
+  const int64_t step = whole > block && interpreter.is_direct(out, inputs) ? whole : block;
   for (int64_t first = 0; first < whole; first += step) {
     interpreter.run(out, inputs, first, std::min(step, whole - first), streams);
   }
