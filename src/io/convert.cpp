@@ -45,12 +45,11 @@ void cut(const Tensor& tensor, int dim, std::vector<Part>& parts) {
 }
 
 Errors errors_of(const Tensor& values, const Tensor& rounded) {
-  const DType wide = values.dtype() == float64 ? float64 : float32;
   const auto measure = [](const Tensor& errors, const Tensor& exact) {
     const auto number = [](const Tensor& it) { return it.item().as<double>(); };
     return Errors{number(norm(errors, INFINITY)), number(norm(errors)), number(norm(exact))};
   };
-  const Tensor errors = sub(rounded.to(wide), values);
+  const Tensor errors = sub(rounded, values);
   const Errors found = measure(errors, values);
   if (std::isfinite(found.norm_of_values + found.norm)) return found;
   const Tensor finite = isfinite(values);
