@@ -75,7 +75,8 @@ def test_gpt2_has_pytorchs_losses(size, text, tmp_path):
     lr = 3e-3 if size == "small" else 5e-5
     tokenizer = tokenizers.ByteLevelBPETokenizer(f"{folder}/vocab.json", f"{folder}/merges.txt")
     tokens = torch.tensor(tokenizer.encode(TEXT).ids)
-    model = transformers.GPT2LMHeadModel.from_pretrained(folder).eval()
+    # On the published weights, PyTorch's float32 drifts from its float64 by 3e-3.
+    model = transformers.GPT2LMHeadModel.from_pretrained(folder).eval().double()
     groups = [
         {"params": [p for p in model.parameters() if p.ndim == rank], "weight_decay": decay}
         for rank, decay in [(2, 0.1), (1, 0)]
@@ -92,7 +93,7 @@ def test_gpt2_has_pytorchs_losses(size, text, tmp_path):
         optimizer.step()
         expected.append(loss.item())
     found = losses(text, "--pretrained", folder, "--steps", 10, "--lr", lr, "--sample", 3)
-    assert found == pytest.approx(expected, abs=1e-3, rel=0)
+    assert found == pytest.approx(expected, abs=1e-4, rel=0)
 
 
 @pytest.mark.parametrize("options", [[], ["--bfloat16"]])
