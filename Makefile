@@ -67,10 +67,12 @@ sanitize: system-packages
 	cmake --build --preset sanitize
 	ctest --preset sanitize
 
-# `pip install .` into a new environment, as a user would, and the demo on that copy.
+# `pip install .` into a new environment, as a user would, and the demo on that copy. The compiler
+# has the name that the presets find, so that ccache serves their objects.
 test-install: system-packages
 	$(PYTHON) -m venv --clear build/installed
-	build/installed/bin/pip install --quiet .
+	CXX="$${CXX:-c++}" build/installed/bin/pip install --quiet .
+	build/installed/bin/tilewise run -c "import ttnn; ttnn.ones([2, 2], ttnn.bfloat8_b, ttnn.TILE_LAYOUT)"
 	build/installed/bin/python -I examples/demo.py
 
 clean:
