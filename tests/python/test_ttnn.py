@@ -792,3 +792,10 @@ def test_what_the_card_would_refuse_by_type():
     ]:
         with pytest.raises(TypeError, match="is not a"):
             call()
+
+
+def test_a_dtype_is_used_or_refused():
+    x, l1 = ttnn.ones([2, 2]), ttnn.L1_MEMORY_CONFIG
+    assert ttnn.interleaved_to_sharded(x, l1, dtype=ttnn.float32).dtype == ttnn.float32
+    with pytest.raises(TypeError, match="no dtype"):
+        ttnn.softmax_in_place(x, dtype=ttnn.float32)

@@ -176,7 +176,10 @@ def interleaved_to_sharded(
         grid, shape, scheme, orientation, *_ = where
         given = [MemoryConfig(scheme, BufferType.L1, ShardSpec(cores_of(grid), shape, orientation))]
     dtype = where[-1] if where and isinstance(where[-1], DataType) else output_dtype
-    return to_memory_config(input_tensor, sharded_memory_config or given[0], dtype)
+    memory = sharded_memory_config or given[0]
+    return input_tensor.result(
+        input_tensor.core, {"dtype": dtype, **common, "memory_config": memory}
+    )
 
 
 @op

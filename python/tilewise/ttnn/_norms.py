@@ -21,6 +21,8 @@ def softmax(input_tensor: Tensor, dim: int = -1, **common: Unpack[Common]) -> Te
 
 @op
 def softmax_in_place(input_tensor: Tensor, dim: int = -1, **common: Unpack[Common]) -> Tensor:
+    if common.get("dtype") or common.get("output_tensor"):
+        raise TypeError("ttnn.softmax_in_place writes to its input: it has no dtype or output")
     return input_tensor.assign(input_tensor.core.softmax(dim))
 
 
