@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/(backends/cuda|backends/torch|distributed)/")
 set(schema ${CMAKE_CURRENT_SOURCE_DIR}/io/tensorbin.fbs)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(OUTPUT ${generated}/tensorbin_generated.h
@@ -14,7 +15,7 @@ target_include_directories(
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewise PRIVATE hwy::hwy TBB::tbb fmt::fmt nlohmann_json::nlohmann_json
-                                       ${FLATBUFFERS_HEADERS})
+                                       ${FLATBUFFERS_HEADERS} ${CMAKE_DL_LIBS})
 set_target_properties(tilewise PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 if(NOT SKBUILD)
   set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}

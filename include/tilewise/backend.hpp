@@ -1,6 +1,10 @@
 #pragma once
 
+#include <tilewise/device.hpp>
+
+#include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,11 +21,18 @@ class Backend {
   /// `fallback` names a registered backend.
   explicit Backend(std::string name, std::string_view fallback = "cpu");
   /// `fallback` outlives this backend, or is null for a backend that implements every primitive.
-  Backend(std::string name, const Backend* fallback)
-      : name_(std::move(name)), fallback_(fallback) {}
+  Backend(std::string name, const Backend* fallback);
 
   const std::string& name() const { return name_; }
   const Backend* fallback() const { return fallback_; }
+
+  /// The devices whose tensors it runs ops on: those of its fallback, or the host.
+  const std::vector<Device>& devices() const { return devices_; }
+  /// Makes this the backend of accelerators. Their drivers live as long as the process.
+  Backend& set_devices(std::vector<Device> devices) {
+    devices_ = std::move(devices);
+    return *this;
+  }
 
   /// Overrides the op called `op`. `kernel` takes the op's arguments, checked and with dims made
   /// non-negative, and returns an optional result: `std::nullopt` declines the call. For an op with
@@ -44,19 +55,28 @@ class Backend {
 
   std::string name_;
   const Backend* fallback_;
+  std::vector<Device> devices_;
   std::vector<std::shared_ptr<const void>> overrides_;
 };
 
 /// Makes a backend usable by name, for the rest of the process.
 void register_backend(Backend backend);
 
+/// Loads a plug-in: a shared library that defines `tilewise_plugin`. Those that come with Tilewise
+/// load by themselves when they are first named.
+void load_backend(const std::filesystem::path& path);
+
 /// The names of the backends that are usable here.
 std::vector<std::string> backends();
+
+/// The backends that come with Tilewise and are not usable here, each with the reason.
+std::map<std::string, std::string> unusable_backends();
 
 /// The backend that this thread's ops run on: "cpu" outside any `BackendScope`.
 const Backend& active_backend();
 
-/// Runs this thread's ops on the named backend until the end of the scope.
+/// Until the end of the scope, runs this thread's ops on the named backend, and makes new tensors
+/// on its first device. Tensors on other devices stay with their own backends.
 class BackendScope {
  public:
   explicit BackendScope(std::string_view name);
@@ -66,3 +86,6 @@ class BackendScope {
 };
 
 }  // namespace tilewise
+
+/// Defined by a plug-in. It registers a backend, or throws an exception that says why it cannot.
+extern "C" [[gnu::visibility("default")]] void tilewise_plugin();

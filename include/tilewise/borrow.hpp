@@ -4,10 +4,12 @@
 
 namespace tilewise {
 
-/// A row-major tensor on the caller's memory, at any alignment, with `strides` in elements. `owner`
-/// is held while the tensor or a view of it lives; without one, the caller keeps the memory alive.
+/// A row-major tensor on the caller's memory, at any alignment on the host, with `strides` in
+/// elements. `owner` is held while the tensor or a view of it lives; without one, the caller keeps
+/// the memory alive.
 Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype,
-              Access access = Access::read_write, std::shared_ptr<const void> owner = nullptr);
+              Access access = Access::read_write, std::shared_ptr<const void> owner = nullptr,
+              Device device = Device::cpu());
 
 /// A tensor on bytes that are already in `layout`, padding included: the inverse of `to_bytes`.
 Tensor from_bytes(std::span<std::byte> bytes, const Shape& shape, DType dtype,

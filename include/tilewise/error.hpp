@@ -26,6 +26,11 @@ struct GradientError : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// An accelerator or its driver has failed.
+struct DeviceError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 /// An allocation cannot be had.
 class MemoryError : public std::bad_alloc {
  public:

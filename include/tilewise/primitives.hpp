@@ -1,7 +1,8 @@
 #pragma once
 
 // The ops that have no default. Every other op is made of these, and a backend that implements
-// them runs everything. They check nothing; call the ops in ops/ instead.
+// them runs everything. They check nothing; call the ops in ops/ instead. A backend
+// gets only operands that are on its own device.
 
 #include <tilewise/program.hpp>
 #include <tilewise/tensor.hpp>
@@ -20,6 +21,7 @@ struct Operand {
 
   /// The address that the axes' offsets are added to.
   std::byte* base() const { return storage->data() + view.base * itemsize(dtype); }
+  Device device() const { return storage->device(); }
 
   const Storage* storage;
   DType dtype;
@@ -33,7 +35,7 @@ struct Transfer {
 
 /// Copies each source to its destination, which has the same extents, casting where the dtypes
 /// differ. No element is written twice, or both read and written. A source may be block floats, as
-/// may `b` of `matmul`; no other operand is.
+/// may `b` of `matmul`; no other operand is. The two sides may be on different devices.
 void copy(std::span<const Transfer> transfers);
 
 /// Runs `program` on each element of `inputs`, which have the extents of `dst`. An input either

@@ -24,7 +24,7 @@ enum class Access : std::uint8_t {
 class Deferred {
  public:
   virtual ~Deferred() = default;
-  virtual void run(std::byte* data, std::size_t bytes) const = 0;
+  virtual void run(std::byte* data, std::size_t bytes, Device device) const = 0;
 };
 
 /// How block floats lie in a storage. Views count elements, as if they were plain tiles.
@@ -41,14 +41,15 @@ struct Packing {
 class Storage {
  public:
   /// Allocates uninitialised memory, aligned to 64 bytes. Throws `MemoryError`.
-  explicit Storage(std::size_t bytes);
+  explicit Storage(std::size_t bytes, Device device = Device::cpu());
   /// Borrows memory. `owner` is held until the last tensor on it is gone.
-  Storage(void* data, std::size_t bytes, Access access, std::shared_ptr<const void> owner);
+  Storage(void* data, std::size_t bytes, Access access, std::shared_ptr<const void> owner,
+          Device device = Device::cpu());
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
-  /// The elements, after any deferred work.
+  /// The elements, after any deferred work, in the memory of `device()`.
   std::byte* data() const {
     settle();
     return data_;
@@ -117,7 +118,7 @@ class Storage {
   std::vector<std::weak_ptr<Storage>> readers_;
 };
 
-/// Gives the freed buffers that are kept for reuse back to the operating system.
+/// Gives the freed buffers that are kept for reuse back to the operating system and the devices.
 void empty_cache();
 
 }  // namespace tilewise

@@ -96,7 +96,7 @@ class Tensor {
 
   const std::shared_ptr<Storage>& storage() const { return data_->storage; }
   const View& view() const { return data_->view; }
-  /// The address of the first element or, for block floats, of its exponent.
+  /// The address on `device()` of the first element or, for block floats, of its exponent.
   void* data() const;
   /// Another view of this tensor's storage, which the caller has kept within it. It is detached.
   Tensor with_view(const View& view) const;

@@ -20,13 +20,13 @@ struct Axis {
     return {.extent = extent, .strides = {0, 0, extent > 1 ? stride : 0}};
   }
 
-  bool is_plain() const { return bits[0] == 0; }
+  constexpr bool is_plain() const { return bits[0] == 0; }
   /// The stride of a plain axis.
-  int64_t stride() const { return strides[2]; }
+  constexpr int64_t stride() const { return strides[2]; }
   /// After this many positions the lower digits start again. At most 32.
   int64_t period() const { return int64_t{1} << (bits[0] + bits[1]); }
 
-  int64_t offset(int64_t index) const {
+  constexpr int64_t offset(int64_t index) const {
     const int64_t position = origin + step * index;
     const int64_t low = position & ((1 << bits[0]) - 1);
     const int64_t middle = (position >> bits[0]) & ((1 << bits[1]) - 1);

@@ -2,6 +2,8 @@
 
 #include "bindings/ops.hpp"
 
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <unistd.h>
 
 namespace tilewise::python {
@@ -38,7 +40,12 @@ void bind_runtime(nb::module_& module) {
   nb::class_<OpenFusion>(module, "_FusionScope")
       .def(nb::init<>())
       .def("close", [](OpenFusion& open) { open.scope.reset(); });
-  module.def("backends", &backends, "The names of the backends that are usable here.");
+  module.def("_backends", &backends);
+  module.def("_unusable_backends", &unusable_backends);
+  module.def("load_backend", &load_backend, "path"_a,
+             "Loads a plug-in: a shared library that registers a backend.");
+  module.def("default_device", &default_device,
+             "Where this thread's new tensors go: the host, or the active backend's first device.");
   module.def(
       "active_backend", [] { return active_backend().name(); },
       "The name of the backend that this thread's ops run on.");
@@ -50,7 +57,7 @@ void bind_runtime(nb::module_& module) {
   module.def("set_instruction_set", &set_instruction_set, "name"_a,
              "Makes the cpu backend use one of `instruction_sets()`. No op may be running.");
   module.def("empty_cache", &empty_cache,
-             "Gives the freed buffers that are kept for reuse back to the operating system.");
+             "Gives the freed buffers that are kept for reuse back to the system and the devices.");
 }
 
 }  // namespace tilewise::python

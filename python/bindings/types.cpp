@@ -62,10 +62,14 @@ void bind_devices(nb::module_& module) {
           "__eq__",
           [](Device self, nb::handle other) {
             if (nb::isinstance<Device>(other)) return self == nb::cast<Device>(other);
-            return nb::cast(self.name()).equal(other);
+            const std::string_view name = self.name();
+            return nb::cast(name).equal(other) ||
+                   (name.ends_with(":0") && nb::cast(name.substr(0, name.size() - 2)).equal(other));
           },
           "other"_a.none())
       .def("__hash__", [](Device device) { return nb::hash(nb::cast(device.name())); })
+      .def("synchronize", &Device::synchronize,
+           "Waits until the ops that were called on this device have run.")
       .def("__str__", &Device::name)
       .def("__repr__",
            [](Device device) { return fmt::format("tilewise.Device('{}')", device.name()); });

@@ -6,13 +6,14 @@ from . import optim as optim
 from ._arrays import asarray as asarray
 from ._arrays import from_dlpack as from_dlpack
 from ._arrays import tensor as tensor
+from ._backends import backend as backend
+from ._backends import backends as backends
 from ._files import load as load
 from ._files import load_metadata as load_metadata
 from ._files import save as save
 from ._native import *  # noqa: F403
 from ._native import DType
 from ._native import __version__ as __version__
-from ._scopes import backend as backend
 from ._scopes import enable_grad as enable_grad
 from ._scopes import fusion as fusion
 from ._scopes import no_grad as no_grad

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ._native import Device, DType, Layout, Tensor, _borrow, is_grad_enabled
+from ._native import Device, DType, Layout, Tensor, _borrow, default_device, is_grad_enabled
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_HOST = Device("cpu")
 _NUMBERS = (bool, int, float)
 _NESTED = (list, tuple, range)
 
@@ -34,7 +35,8 @@ def from_dlpack(source: Any) -> Tensor:
     if hasattr(source, "resolve_neg"):
         # PyTorch refuses to export a tensor that tracks gradients, and drops a pending negation.
         source = source.detach().resolve_neg()
-    return _borrow(source)
+    place = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else ()
+    return _borrow(source, *place)
 
 
 def asarray(
@@ -62,6 +64,8 @@ def asarray(
             dtype = DType.float32
     else:
         source = _from_numpy(_numpy().asarray(obj))
+    if device is None and source is not obj and (usual := default_device()) != _HOST:
+        device = usual
     result = source.to(dtype=dtype, layout=layout, device=device)
     return (
         result.detach().requires_grad_() if requires_grad and not result.requires_grad else result

@@ -41,6 +41,10 @@ def restore_packed(values: Tensor, dtype: DType, pad_value: float) -> Tensor:
     return values.to(dtype, pad_value=pad_value)
 
 
+def restore_moved(values: Tensor, device: Device) -> Tensor:
+    return values.to(device)
+
+
 def restore_leaf(values: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
     return (
         Parameter(values, requires_grad) if is_parameter else values.requires_grad_(requires_grad)
@@ -50,6 +54,8 @@ def restore_leaf(values: Tensor, requires_grad: bool, is_parameter: bool) -> Ten
 def _reduce_tensor(x: Tensor) -> _Reduced:
     if x.requires_grad or isinstance(x, Parameter):
         return restore_leaf, (x.detach(), x.requires_grad, isinstance(x, Parameter))
+    if x.device != "cpu":
+        return restore_moved, (x.to("cpu"), x.device)
     if x.dtype.is_block_float:
         # Blocks that a view has regrouped could not be packed again without loss.
         exact = x.to(DType.bfloat16)

@@ -6,16 +6,9 @@ from functools import wraps
 from inspect import isgeneratorfunction
 from typing import Any, TypeVar, cast
 
-from ._native import _BackendScope, _FusionScope, _set_grad_enabled
+from ._native import _FusionScope, _set_grad_enabled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@contextmanager
-def backend(name: str) -> Iterator[None]:
-    """Runs this thread's ops on one of `backends()` inside a `with` block."""
-    with closing(_BackendScope(name)):
-        yield
 
 
 @contextmanager

@@ -17,7 +17,8 @@ class Geometry {
       : part_(view.view()),
         whole_(base.view()),
         dtype_(gradient_type(base.dtype())),
-        layout_(base.layout()) {
+        layout_(base.layout()),
+        device_(base.device()) {
     if (overlaps_itself(whole_)) {
       fail<GradientError>("backward",
                           "elements of the tensor of shape {} share memory, so those of a view "
@@ -32,8 +33,8 @@ class Geometry {
   }
 
   Tensor new_whole() const {
-    return Tensor::unchecked(std::make_shared<Storage>(elements_ * itemsize(dtype_)), dtype_,
-                             layout_, whole_);
+    return Tensor::unchecked(std::make_shared<Storage>(elements_ * itemsize(dtype_), device_),
+                             dtype_, layout_, whole_);
   }
   bool fits(const Tensor& whole) const { return whole.view() == whole_; }
   /// The view's elements in `whole`, each once.
@@ -44,6 +45,7 @@ class Geometry {
   View whole_;
   DType dtype_;
   Layout layout_;
+  Device device_;
   int64_t elements_ = 0;
 };
 

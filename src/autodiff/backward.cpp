@@ -174,8 +174,7 @@ class Pass {
       Visit& visit = *ready.top().second;
       ready.pop();
       OptionalTensor grad = visit.sum.take();
-      if (!grad && visit.is_goal)
-        grad = zeros(visit.node->sizes, {visit.node->dtype, visit.node->layout});
+      if (!grad && visit.is_goal) grad = zeros(visit.node->sizes, visit.node->gradient_options());
       if (visit.is_goal) deliver(visit, visit.leads_on ? Tensor(*grad) : std::move(*grad));
       if (!visit.leads_on) continue;
       SmallVector<Sum*, 4> sums;

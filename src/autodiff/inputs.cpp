@@ -29,17 +29,17 @@ void accumulate(OptionalTensor& total, const Tensor& term) {
 
 void Sum::add(const Tensor& grad) {
   const Tensor summed = summed_to(grad, node_->sizes);
-  accumulate(value_, summed.to({node_->dtype, node_->layout}));
+  accumulate(value_, summed.to(node_->gradient_options()));
 }
 
 void Sum::add_in_place(bool wide, const std::function<void(const Tensor&)>& job) {
   if (wide && compute_type(node_->dtype) != node_->dtype) {
-    const Tensor terms = zeros(node_->sizes, {float32, node_->layout});
+    const Tensor terms = zeros(node_->sizes, {float32, node_->layout, node_->device});
     job(terms);
     add(terms);
     return;
   }
-  if (!value_) value_ = zeros(node_->sizes, {node_->dtype, node_->layout});
+  if (!value_) value_ = zeros(node_->sizes, node_->gradient_options());
   if (!Links::is_exclusive(*value_)) value_ = value_->clone();
   job(*value_);
 }

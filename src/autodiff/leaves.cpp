@@ -38,6 +38,9 @@ void Tensor::set_grad(const OptionalTensor& grad) const {
          name(autodiff::gradient_type(dtype())), text(shape()), name(grad->dtype()),
          text(grad->shape()));
   }
+  if (grad && grad->device() != device())
+    fail("grad", "it must be on {} like the tensor, not on {}", device().name(),
+         grad->device().name());
   if (grad && !Links::any_node(*this)) requires_grad_().requires_grad_(false);
   const auto& node = Links::any_node(*this);
   if (!node) return;

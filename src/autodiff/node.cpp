@@ -21,6 +21,7 @@ Node::Node(std::string_view op, const Tensor& result, std::vector<std::shared_pt
       sizes(result.shape().sizes()),
       dtype(gradient_type(result.dtype())),
       layout(result.layout()),
+      device(result.device()),
       is_leaf(step == nullptr),
       inputs(std::move(inputs)),
       step(std::move(step)),
@@ -99,8 +100,9 @@ void Links::replace_elements(const Tensor& leaf, const Tensor& data) {
   if (node) {
     node->dtype = gradient_type(data.dtype());
     node->layout = data.layout();
+    node->device = data.device();
     node->keeps_grad = own.node != nullptr;
-    if (node->grad) node->grad = node->grad->to({node->dtype, node->layout});
+    if (node->grad) node->grad = node->grad->to(node->gradient_options());
   }
   own.base = nullptr;
   own.storage = data.storage();

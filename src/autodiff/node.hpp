@@ -39,6 +39,8 @@ struct Node {
   Node& operator=(const Node&) = delete;
   ~Node();
 
+  Options gradient_options() const { return {dtype, layout, device}; }
+
   const std::string_view op;
   /// Above that of every input.
   const std::uint64_t sequence;
@@ -46,6 +48,7 @@ struct Node {
   /// Those of the gradient. A leaf's change when it is converted.
   DType dtype;
   Layout layout;
+  Device device;
   const bool is_leaf;
   /// Null for an input that requires no gradient.
   std::vector<std::shared_ptr<Node>> inputs;

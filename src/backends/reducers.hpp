@@ -43,8 +43,9 @@ struct Reducer {
   static constexpr Second no_second() { return indexes ? std::numeric_limits<Second>::max() : 0; }
 
   /// Adds a part of `added` elements to a result of `count`.
-  [[gnu::always_inline]] static void merge(T& first, Second& second, double count, T other,
-                                           Second other_second, double added) {
+  [[gnu::always_inline]] TILEWISE_PORTABLE static void merge(T& first, Second& second, double count,
+                                                             T other, Second other_second,
+                                                             double added) {
     using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
     if constexpr (kind == sum) {
       first = static_cast<T>(static_cast<Wrapping>(first) + static_cast<Wrapping>(other));
@@ -70,13 +71,14 @@ struct Reducer {
     }
   }
 
-  [[gnu::always_inline]] static void add(T& first, Second& second, double count, T element,
-                                         int64_t index) {
+  [[gnu::always_inline]] TILEWISE_PORTABLE static void add(T& first, Second& second, double count,
+                                                           T element, int64_t index) {
     merge(first, second, count, element,
           static_cast<Second>(indexes ? index : int64_t{kind == exp_sum}), 1);
   }
 
-  [[gnu::always_inline]] static void finish(T& first, Second& second, double divisor) {
+  [[gnu::always_inline]] TILEWISE_PORTABLE static void finish(T& first, Second& second,
+                                                              double divisor) {
     if constexpr (kind == sum && std::is_floating_point_v<T>) first /= divisor;
     if constexpr (kind == moments) second /= divisor;
   }

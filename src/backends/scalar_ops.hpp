@@ -26,7 +26,7 @@ constexpr bool supports(Opcode opcode) {
 
 /// The functions are evaluated in float64, so a float32 result is within an ulp.
 template <Opcode op>
-double function(double x, double y) {
+TILEWISE_PORTABLE_CALL double function(double x, double y) {
   using enum Opcode;
   if constexpr (op == rsqrt) return 1 / std::sqrt(x);
   if constexpr (op == exp) return std::exp(x);
@@ -59,7 +59,7 @@ double function(double x, double y) {
 }
 
 template <Opcode op, std::floating_point T>
-[[gnu::always_inline]] inline T arithmetic(T a, T b) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline T arithmetic(T a, T b) {
   using enum Opcode;
   if constexpr (op == neg) return -a;
   if constexpr (op == abs) return std::abs(a);
@@ -88,7 +88,7 @@ template <Opcode op, std::floating_point T>
 
 /// Never undefined: results wrap, and a divisor of 0, which the ops refuse, gives 0.
 template <Opcode op, std::integral T>
-[[gnu::always_inline]] inline T arithmetic(T a, T b) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline T arithmetic(T a, T b) {
   using enum Opcode;
   using Bits = std::make_unsigned_t<T>;
   constexpr Bits width = 8 * sizeof(T);
@@ -123,9 +123,9 @@ template <Opcode op, std::integral T>
 /// Runs one opcode on elements in memory: operands of the compute type `T`, and a result of `T` or
 /// bool. `i` is the index in each.
 template <Opcode op, class T>
-[[gnu::always_inline]] inline void apply(std::byte* out, const std::byte* first,
-                                         const std::byte* second, const std::byte* third,
-                                         std::int64_t i) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline void apply(std::byte* out, const std::byte* first,
+                                                           const std::byte* second,
+                                                           const std::byte* third, std::int64_t i) {
   using enum Opcode;
   const auto at = [i](const std::byte* operand) { return load<T>(operand + i * sizeof(T)); };
   const auto give = [&](auto result) { store(out + i * sizeof(result), result); };

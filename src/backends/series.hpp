@@ -5,6 +5,8 @@
 
 #include <tilewise/primitives.hpp>
 
+#include "core/portable.hpp"
+
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -16,8 +18,9 @@ using std::uint32_t;
 using std::uint64_t;
 
 /// Philox-4x32-10 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
-[[gnu::always_inline]] inline std::array<uint32_t, 4> philox(uint64_t seed, uint64_t stream,
-                                                             uint64_t counter) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline std::array<uint32_t, 4> philox(uint64_t seed,
+                                                                               uint64_t stream,
+                                                                               uint64_t counter) {
   auto a = static_cast<uint32_t>(counter);
   auto b = static_cast<uint32_t>(counter >> 32);
   auto c = static_cast<uint32_t>(stream);
@@ -43,7 +46,7 @@ using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 
 /// The top `precision` bits as a number in [0, 1).
 template <class T>
-[[gnu::always_inline]] inline T unit(Bits<T> bits, int precision) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline T unit(Bits<T> bits, int precision) {
   constexpr int digits = std::numeric_limits<T>::digits;
   const Bits<T> kept = bits >> (8 * sizeof(T) - digits) >> (digits - precision)
                                                                << (digits - precision);
@@ -52,7 +55,7 @@ template <class T>
 
 /// The logarithm of a positive normal number: that of a mantissa near 1 by the series of atanh.
 template <class T>
-[[gnu::always_inline]] inline T log(T x) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline T log(T x) {
   using Signed = std::make_signed_t<Bits<T>>;
   constexpr int shift = std::numeric_limits<T>::digits - 1;
   const auto bits = std::bit_cast<Signed>(x);
@@ -68,7 +71,7 @@ template <class T>
 
 /// The sine of an angle from -pi/2 to pi/2, by its Taylor series.
 template <class T>
-[[gnu::always_inline]] inline T sin(T x) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline T sin(T x) {
   T sum = 1;
 #pragma GCC unroll 16
   for (int k = sizeof(T) == 4 ? 12 : 22; k > 0; k -= 2) {
@@ -80,8 +83,8 @@ template <class T>
 /// Two normal numbers by the Box-Muller transform. The angle covers half a turn, and its lowest
 /// bit chooses which half.
 template <class T>
-[[gnu::always_inline]] inline std::array<T, 2> normal_pair(Bits<T> radius_bits,
-                                                           Bits<T> angle_bits) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline std::array<T, 2> normal_pair(Bits<T> radius_bits,
+                                                                             Bits<T> angle_bits) {
   constexpr int digits = std::numeric_limits<T>::digits;
   constexpr T pi = std::numbers::pi_v<T>;
   const T radius = std::sqrt(-2 * log(1 - unit<T>(radius_bits, digits)));
@@ -97,8 +100,8 @@ inline constexpr int group_size = 16 / sizeof(T);
 
 /// The numbers from index `group * group_size<T>` on.
 template <class T, Series::Kind kind>
-[[gnu::always_inline]] inline std::array<T, group_size<T>> random_group(const Series& series,
-                                                                        int64_t group) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline std::array<T, group_size<T>> random_group(
+    const Series& series, int64_t group) {
   const auto [a, b, c, d] = philox(series.seed, series.stream, group);
   const int precision = series.precision;
   if constexpr (sizeof(T) == 8) {
@@ -135,21 +138,32 @@ template <class T, Series::Kind kind>
 
 /// Blocks of 128 numbers come from 16 counters, 16 bits each, so that a vector's lanes are
 /// counters. The rate is thereby rounded to a multiple of 2^-16.
+inline constexpr int dropout_lanes = 16;
+inline constexpr int dropout_block = 8 * dropout_lanes;
+
+inline std::int32_t dropout_limit(const Series& series) {
+  return static_cast<std::int32_t>(std::lround(series.rate * 65536));
+}
+
+/// Number `i` of the eight of one counter, which are `dropout_lanes` apart.
+template <class T>
+[[gnu::always_inline]] constexpr T dropout_number(const std::array<uint32_t, 4>& words, int i,
+                                                  std::int32_t limit) {
+  return static_cast<std::int32_t>(words[i / 2] >> (i % 2 * 16) & 0xFFFF) < limit ? T{0} : T{1};
+}
+
 template <class T>
 [[gnu::always_inline]] inline void write_dropout(T* out, const Series series, int64_t first,
                                                  int64_t count) {
-  constexpr int lanes = 16;
-  constexpr int size = 8 * lanes;
-  const auto limit = static_cast<std::int32_t>(std::lround(series.rate * 65536));
+  constexpr int size = dropout_block;
+  const std::int32_t limit = dropout_limit(series);
   for (int64_t start = first / size * size; start < first + count; start += size) {
     T block[size];
-    for (int lane = 0; lane < lanes; ++lane) {
+    for (int lane = 0; lane < dropout_lanes; ++lane) {
       const auto words = philox(series.seed, series.stream, start / 8 + lane);
 #pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) {
-        const auto bits = static_cast<std::int32_t>(words[i / 2] >> (i % 2 * 16) & 0xFFFF);
-        block[i * lanes + lane] = bits < limit ? T{0} : T{1};
-      }
+      for (int i = 0; i < 8; ++i)
+        block[i * dropout_lanes + lane] = dropout_number<T>(words, i, limit);
     }
     const int64_t from = std::max(first, start);
     const int64_t to = std::min(first + count, start + size);
@@ -158,16 +172,26 @@ template <class T>
 }
 
 template <class T>
+struct Linear {
+  // Unsigned, because a step times an index may wrap although the sum fits.
+  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
+  explicit Linear(const Series& series)
+      : start(series.start.as<Wide>()), step(series.step.as<Wide>()) {}
+  [[gnu::always_inline]] constexpr T operator()(int64_t index) const {
+    return static_cast<T>(start + step * static_cast<Wide>(index));
+  }
+
+  Wide start;
+  Wide step;
+};
+
+template <class T>
 [[gnu::always_inline]] inline void write(T* out, const Series& series, int64_t first,
                                          int64_t count) {
   if (series.kind == Series::Kind::linear) {
-    // Unsigned, because a step times an index may wrap although the sum fits.
-    using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-    const auto start = series.start.as<Wide>();
-    const auto step = series.step.as<Wide>();
-    for (int64_t i = 0; i < count; ++i) {
-      out[i] = static_cast<T>(start + step * static_cast<Wide>(first + i));
-    }
+    const Linear<T> number(series);
+    for (int64_t i = 0; i < count; ++i) out[i] = number(first + i);
   } else if constexpr (std::is_floating_point_v<T>) {
     if (series.kind == Series::Kind::dropout) {
       write_dropout(out, series, first, count);

@@ -175,6 +175,6 @@ void deallocate(std::byte* data, std::size_t bytes) noexcept {
   BlockCache::instance().give({.data = data, .size = size_class(bytes)});
 }
 
-void empty_cache() { BlockCache::instance().clear(); }
+void release_cached_buffers() { BlockCache::instance().clear(); }
 
 }  // namespace tilewise

@@ -4,6 +4,8 @@
 
 #include <tilewise/half.hpp>
 
+#include "core/portable.hpp"
+
 #include <cstring>
 #include <limits>
 #include <type_traits>
@@ -49,21 +51,34 @@ template <class To, class From>
   }
 }
 
+/// Elements on a GPU are always aligned, and would otherwise be moved a byte at a time.
+template <class T>
+[[gnu::always_inline]] TILEWISE_PORTABLE inline void move_element(void* to, const void* from) {
+#ifdef __CUDA_ARCH__
+  struct __attribute__((may_alias)) Aligned {
+    T value;
+  };
+  static_cast<Aligned*>(to)->value = static_cast<const Aligned*>(from)->value;
+#else
+  std::memcpy(to, from, sizeof(T));
+#endif
+}
+
 /// Reads an element at any alignment. Any non-zero byte is a true bool.
 template <class T>
-[[gnu::always_inline]] inline T load(const void* from) {
+[[gnu::always_inline]] TILEWISE_PORTABLE inline T load(const void* from) {
   if constexpr (std::is_same_v<T, bool>) {
     return load<std::uint8_t>(from) != 0;
   } else {
     T value;
-    std::memcpy(&value, from, sizeof(T));
+    move_element<T>(&value, from);
     return value;
   }
 }
 
 template <class T>
-[[gnu::always_inline]] inline void store(void* to, T value) {
-  std::memcpy(to, &value, sizeof(T));
+[[gnu::always_inline]] TILEWISE_PORTABLE inline void store(void* to, T value) {
+  move_element<T>(to, &value);
 }
 
 }  // namespace tilewise

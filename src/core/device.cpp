@@ -1,12 +1,14 @@
 #include <tilewise/device.hpp>
+#include <tilewise/driver.hpp>
 
-#include "core/check.hpp"
+#include <ostream>
 
 namespace tilewise {
 
-Device Device::named(std::string_view name) {
-  if (name != cpu().name()) fail("device", "'{}' is not a device here; there is only 'cpu'", name);
-  return cpu();
+std::string_view Device::name() const { return is_host() ? "cpu" : driver_->name(); }
+
+void Device::synchronize() const {
+  if (!is_host()) driver_->synchronize();
 }
 
 std::ostream& operator<<(std::ostream& out, Device device) { return out << device.name(); }

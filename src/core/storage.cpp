@@ -1,3 +1,4 @@
+#include <tilewise/driver.hpp>
 #include <tilewise/storage.hpp>
 
 #include "core/allocator.hpp"
@@ -5,17 +6,23 @@
 
 namespace tilewise {
 
-Storage::Storage(std::size_t bytes) : data_(allocate(bytes)), size_(bytes) {}
+Storage::Storage(std::size_t bytes, Device device)
+    : data_(device.is_host() ? allocate(bytes) : device.driver()->allocate(bytes)),
+      size_(bytes),
+      device_(device) {}
 
-Storage::Storage(void* data, std::size_t bytes, Access access, std::shared_ptr<const void> owner)
+Storage::Storage(void* data, std::size_t bytes, Access access, std::shared_ptr<const void> owner,
+                 Device device)
     : data_(static_cast<std::byte*>(data)),
       size_(bytes),
       access_(access),
       borrowed_(true),
+      device_(device),
       owner_(std::move(owner)) {}
 
 Storage::~Storage() {
-  if (!borrowed_) deallocate(data_, size_);
+  if (borrowed_) return;
+  device_.is_host() ? deallocate(data_, size_) : device_.driver()->deallocate(data_);
 }
 
 std::shared_ptr<void> Storage::hold(const std::shared_ptr<Storage>& storage, Hold reason) {
@@ -52,7 +59,7 @@ void Storage::run_deferred() const {
   const LongCall long_call(parallel_bytes);
   const std::scoped_lock lock(mutex_);
   if (!deferred_) return;
-  deferred_->run(data_, size_);
+  deferred_->run(data_, size_, device_);
   done = std::move(deferred_);
   is_deferred_.store(false, std::memory_order_release);
 }

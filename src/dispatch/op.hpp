@@ -3,7 +3,7 @@
 // The one entry point that every op's call goes through.
 
 #include <tilewise/backend.hpp>
-#include <tilewise/tensor.hpp>
+#include <tilewise/fused_ops.hpp>
 
 #include <type_traits>
 
@@ -13,6 +13,16 @@ namespace tilewise {
 std::size_t register_op(std::string_view name, const std::type_info& override_type);
 
 [[noreturn]] void fail_unimplemented(std::string_view op, const Backend& backend);
+
+/// The active backend if `device` is one of its own, else the backend of that device.
+const Backend& backend_for(Device device);
+
+/// An op runs on the device of its first argument.
+inline Device device_of(const Tensor& tensor) { return tensor.device(); }
+inline Device device_of(const Tensors& tensors) { return tensors.front().device(); }
+inline Device device_of(const fused::Attention& call) { return call.output.device(); }
+inline Device device_of(const fused::NormGradients& grads) { return grads.input.device(); }
+inline Device device_of(const fused::Update& update) { return update.parameter.device(); }
 
 /// A kernel's threads must not be the first to read a tensor whose work was put off.
 inline void settle(const Tensor& tensor) { tensor.storage()->settle(); }
@@ -37,8 +47,12 @@ class Op<Result(Args...)> {
       : name_(name), default_(by_default), id_(register_op(name, typeid(Override))) {}
 
   Result operator()(Args... args) const {
+    return on(device_of(std::get<0>(std::tie(args...))), args...);
+  }
+
+  Result on(Device device, Args... args) const {
     if constexpr (std::is_void_v<Result>) (settle(args), ...);
-    const Backend& active = active_backend();
+    const Backend& active = backend_for(device);
     for (const Backend* backend = &active; backend != nullptr; backend = backend->fallback()) {
       const auto* const kernel = static_cast<const Override*>(backend->find(id_));
       if (kernel == nullptr) continue;

@@ -1,6 +1,10 @@
 #include <tilewise/primitives.hpp>
 
+#include "dispatch/crossing.hpp"
 #include "dispatch/op.hpp"
+#include "layout/algebra.hpp"
+
+#include <forward_list>
 
 namespace tilewise::primitives {
 namespace {
@@ -14,29 +18,84 @@ const Op<decltype(scatter)> scatter_op("scatter");
 const Op<decltype(matmul)> matmul_op("matmul");
 const Op<decltype(generate)> generate_op("generate");
 
+/// Gives the operands of one call on the device of its result. A lone value may come from the host.
+class Residents {
+ public:
+  Residents(std::string_view op, Device device) : op_(op), device_(device) {}
+
+  const Operand& operator()(const Operand& operand) {
+    if (operand.device() == device_) return operand;
+    if (!operand.device().is_host() || without_repeats(operand.view).volume() > 1)
+      fail_mixed_devices(op_, device_, operand.device());
+    return moved_.emplace_front(operand, device_).operand();
+  }
+
+  Indexed operator()(const Indexed& indexed) {
+    if (indexed.operand.device() != device_)
+      fail_mixed_devices(op_, device_, indexed.operand.device());
+    return {indexed.operand, indexed.axis, (*this)(indexed.index)};
+  }
+
+  std::span<const Operand> operator()(std::span<const Operand> operands) {
+    if (std::ranges::count(operands, device_, &Operand::device) == std::ssize(operands))
+      return operands;
+    for (const Operand& operand : operands) list_.push_back((*this)(operand));
+    return list_;
+  }
+
+ private:
+  std::string_view op_;
+  Device device_;
+  std::forward_list<Moved> moved_;
+  std::vector<Operand> list_;
+};
+
 }  // namespace
 
-void copy(std::span<const Transfer> transfers) { copy_op(transfers); }
+void copy(std::span<const Transfer> transfers) {
+  if (transfers.empty()) return;
+  const Device device = transfers[0].dst.device();
+  const auto stays = [&](const Transfer& it) {
+    return it.dst.device() == device && it.src.device() == device;
+  };
+  if (std::ranges::all_of(transfers, stays)) {
+    copy_op.on(device, transfers);
+    return;
+  }
+  for (const Transfer& it : transfers)
+    it.dst.device() == it.src.device() ? copy({&it, 1}) : copy_across(it);
+}
 
 void map(const Operand& dst, const Program& program, std::span<const Operand> inputs) {
-  map_op(dst, program, inputs);
+  Residents here("map", dst.device());
+  map_op.on(dst.device(), dst, program, here(inputs));
 }
 
 void reduce(const Operand* first, const Operand* second, const Operand& src,
             const Reduction& reduction) {
-  reduce_op(first, second, src, reduction);
+  reduce_op.on(src.device(), first, second, src, reduction);
 }
 
-void scan(const Operand& dst, const Operand& src, int dim) { scan_op(dst, src, dim); }
+void scan(const Operand& dst, const Operand& src, int dim) {
+  scan_op.on(dst.device(), dst, src, dim);
+}
 
-void gather(const Operand& dst, const Indexed& src) { gather_op(dst, src); }
+void gather(const Operand& dst, const Indexed& src) {
+  Residents here("gather", dst.device());
+  gather_op.on(dst.device(), dst, here(src));
+}
 
 void scatter(const Indexed& dst, const Operand& src, bool accumulate) {
-  scatter_op(dst, src, accumulate);
+  Residents here("scatter", dst.operand.device());
+  scatter_op.on(dst.operand.device(), here(dst), here(src), accumulate);
 }
 
 void matmul(const Operand& dst, const Operand& a, const Operand& b, const Epilogue& epilogue) {
-  matmul_op(dst, a, b, epilogue);
+  Residents here("matmul", dst.device());
+  matmul_op.on(dst.device(), dst, here(a), here(b),
+               {epilogue.bias != nullptr ? &here(*epilogue.bias) : nullptr,
+                epilogue.activation,
+                {epilogue.then.program, here(epilogue.then.inputs)}});
 }
 
 void Continuation::run(const Operand& result) const {
@@ -47,7 +106,7 @@ void Continuation::run(const Operand& result) const {
 }
 
 void generate(const Operand& dst, const Series& series, int64_t first) {
-  generate_op(dst, series, first);
+  generate_op.on(dst.device(), dst, series, first);
 }
 
 }  // namespace tilewise::primitives

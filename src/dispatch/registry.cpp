@@ -1,6 +1,10 @@
+#include <tilewise/driver.hpp>
+
+#include "core/allocator.hpp"
 #include "core/check.hpp"
 #include "dispatch/builtin.hpp"
 #include "dispatch/op.hpp"
+#include "dispatch/plugins.hpp"
 
 #include <fmt/ranges.h>
 
@@ -43,13 +47,24 @@ const Backend* find_backend(const Node* node, std::string_view name) {
   return node == nullptr ? nullptr : &node->backend;
 }
 
+/// Loads the backend if it is a plug-in that comes with Tilewise. Returns why that failed.
+std::optional<std::string> provide(std::string_view name) {
+  if (find_backend(newest(), name) != nullptr || !is_bundled_plugin(name)) return std::nullopt;
+  return load_bundled_plugin(name);
+}
+
 const Backend& backend_named(std::string_view name) {
+  if (const auto reason = provide(name)) fail("backend", "'{}' is not usable: {}", name, *reason);
   const Backend* const backend = find_backend(newest(), name);
   if (backend == nullptr) {
     fail("backend", "there is no backend '{}'; these are usable: {}", name,
          fmt::join(backends(), ", "));
   }
   return *backend;
+}
+
+bool serves(const Backend& backend, Device device) {
+  return std::ranges::find(backend.devices(), device) != backend.devices().end();
 }
 
 /// Coroutines close their scopes in any order, so this is a list and not a stack.
@@ -70,6 +85,11 @@ void fail_unimplemented(std::string_view op, const Backend& backend) {
 
 Backend::Backend(std::string name, std::string_view fallback)
     : Backend(std::move(name), &backend_named(fallback)) {}
+
+Backend::Backend(std::string name, const Backend* fallback)
+    : name_(std::move(name)),
+      fallback_(fallback),
+      devices_(fallback != nullptr ? fallback->devices() : std::vector{Device::cpu()}) {}
 
 void Backend::install(std::string_view op, const std::type_info& type,
                       std::shared_ptr<const void> kernel) {
@@ -95,7 +115,16 @@ void register_backend(Backend backend) {
   std::ignore = node.release();
 }
 
+std::map<std::string, std::string> unusable_backends() {
+  std::map<std::string, std::string> reasons;
+  for (const std::string_view name : bundled_plugins) {
+    if (const auto reason = provide(name)) reasons.emplace(name, *reason);
+  }
+  return reasons;
+}
+
 std::vector<std::string> backends() {
+  unusable_backends();
   std::vector<std::string> names;
   for (const Node* node = newest(); node != nullptr; node = node->older) {
     names.push_back(node->backend.name());
@@ -106,6 +135,46 @@ std::vector<std::string> backends() {
 
 const Backend& active_backend() {
   return scoped_backend != nullptr ? *scoped_backend : cpu_node().backend;
+}
+
+const Backend& backend_for(Device device) {
+  const Backend* found = scoped_backend;
+  if (found != nullptr && serves(*found, device)) return *found;
+  if (device.is_host()) return cpu_node().backend;
+  // The oldest is the one that brought the device.
+  for (const Node* node = newest(); node != nullptr; node = node->older) {
+    if (serves(node->backend, device)) found = &node->backend;
+  }
+  if (found == nullptr || !serves(*found, device))
+    fail("device", "'{}' has no backend", device.name());
+  return *found;
+}
+
+Device default_device() {
+  return scoped_backend != nullptr ? scoped_backend->devices().front() : Device::cpu();
+}
+
+Device Device::named(std::string_view name) {
+  if (name == cpu().name()) return cpu();
+  const std::string_view kind = name.substr(0, name.find(':'));
+  if (const auto reason = provide(kind)) fail("device", "'{}' is not usable: {}", name, *reason);
+  const Backend* const backend = find_backend(newest(), kind);
+  if (backend == nullptr || backend->devices().front().is_host())
+    fail("device", "'{}' is not a device; names are like 'cpu', 'cuda' and 'cuda:1'", name);
+  std::vector<std::string_view> names;
+  for (const Device device : backend->devices()) {
+    if (name == kind || name == names.emplace_back(device.name())) return device;
+  }
+  fail("device", "there is no '{}', only {}", name, fmt::join(names, ", "));
+}
+
+void empty_cache() {
+  release_cached_buffers();
+  for (const Node* node = newest(); node != nullptr; node = node->older) {
+    for (const Device device : node->backend.devices()) {
+      if (!device.is_host()) device.driver()->empty_cache();
+    }
+  }
 }
 
 BackendScope::BackendScope(std::string_view name) {

@@ -35,13 +35,14 @@ class Work : public Deferred {
         layout_(output.layout()),
         view_(output.view()) {}
 
-  void run(std::byte* data, std::size_t bytes) const final {
+  void run(std::byte* data, std::size_t bytes, Device device) const final {
     const BackendScope scope(backend_.name());
     const NoGrad no_grad;
     const Suspension suspension;
     // The storage itself is locked until this is done.
-    fill(Tensor::unchecked(std::make_shared<Storage>(data, bytes, Access::exclusive, nullptr),
-                           dtype_, layout_, view_));
+    fill(Tensor::unchecked(
+        std::make_shared<Storage>(data, bytes, Access::exclusive, nullptr, device), dtype_, layout_,
+        view_));
   }
 
   /// Whether other work that reads `source` may do this work itself.
@@ -98,7 +99,8 @@ void run_chain(const Tensor& output, bool is_new, const Chain& chain) {
     const auto head = work_of<Head>(*source.storage);
     const auto readers = std::ranges::count(chain.sources, source.storage, &Source::storage);
     if (!head || !head->can_join(source) || readers > 1 || source.dtype != output.dtype() ||
-        source.view != head->view() || source.view != output.view() ||
+        source.storage->device() != output.device() || source.view != head->view() ||
+        source.view != output.view() ||
         (head->cost == Cost::high && source.storage.use_count() > 1)) {
       continue;
     }

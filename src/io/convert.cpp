@@ -61,8 +61,8 @@ Errors errors_of(const Tensor& values, const Tensor& rounded) {
 Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor,
                               DType dtype) {
   const Layout layout = Layout::tile();
-  std::string header =
-      io::tensorbin_header(expand(zeros({}, {dtype, layout}), tensor.shape().sizes()));
+  std::string header = io::tensorbin_header(
+      expand(zeros({}, {dtype, layout, Device::cpu()}), tensor.shape().sizes()));
   std::vector<Part> parts;
   cut(tensor.detach(), 0, parts);
   int64_t size = 0;
@@ -77,7 +77,7 @@ Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& t
   parallel_for(std::ssize(parts), 16 * size, [&](int64_t begin, int64_t end) {
     for (Part& part : std::span(parts).subspan(begin, end - begin)) {
       const DType read = rounds && tensor.dtype() != float64 ? float32 : tensor.dtype();
-      const Tensor exact = part.values.to({layout, read});
+      const Tensor exact = part.values.to({layout, read, Device::cpu()});
       const Tensor rounded = exact.to(dtype);
       io::write_tensorbin_data(file, part.position, rounded);
       if (rounds) part.errors = errors_of(exact, rounded);

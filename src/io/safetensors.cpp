@@ -146,7 +146,7 @@ class Reader {
 
 void write_values(io::AtomicFile& file, const Tensor& tensor, DType dtype) {
   const int64_t size = itemsize(dtype);
-  if (dtype == tensor.dtype() && is_one_run(tensor.view())) {
+  if (tensor.device().is_host() && dtype == tensor.dtype() && is_one_run(tensor.view())) {
     file.write({Operand(tensor).base(), static_cast<std::size_t>(tensor.numel() * size)});
     return;
   }

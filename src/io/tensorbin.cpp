@@ -98,7 +98,7 @@ int64_t write_data(const io::AtomicFile& file, int64_t position, const Tensor& t
           ? has_whole_matrices(tensor) && tensor.storage()->packing->is_clean &&
                 !padding.value.as<bool>()
           : tensor.is_contiguous() && padded.padded_shape().volume() == tensor.numel();
-  if (is_whole || size == 0) {
+  if ((is_whole && tensor.device().is_host()) || size == 0) {
     file.write_ahead(position, {static_cast<const std::byte*>(tensor.data()), size});
     return position + size;
   }

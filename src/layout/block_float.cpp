@@ -6,13 +6,8 @@
 #include <bit>
 
 namespace tilewise {
-namespace {
 
 using std::uint32_t;
-
-uint32_t exponent_of(float value) { return std::bit_cast<uint32_t>(value) >> 23 & 0xFF; }
-
-}  // namespace
 
 BlockCodec::BlockCodec(DType dtype, Layout layout, std::byte* data)
     : data_(data),
@@ -20,19 +15,6 @@ BlockCodec::BlockCodec(DType dtype, Layout layout, std::byte* data)
       tile_shift_(std::countr_zero<unsigned>(layout.tile_height() * layout.tile_width())),
       header_bytes_(round_up(tile_elements() / block_size, 16)),
       tile_bytes_(header_bytes_ + tile_elements() * (magnitude_bits_ + 1) / 8) {}
-
-float BlockCodec::read(int64_t offset) const {
-  const uint32_t bits =
-      static_cast<uint32_t>(*code(offset)) >> (has_nibbles() ? offset % 2 * 4 : 0);
-  const uint32_t magnitude = bits & ((1U << magnitude_bits_) - 1);
-  // The magnitude as a float has the right fraction, and only its exponent is off.
-  const int64_t wide =
-      std::bit_cast<uint32_t>(static_cast<float>(magnitude)) +
-      (static_cast<int64_t>(*exponent(offset)) - 126 - magnitude_bits_) * (1 << 23);
-  const uint32_t sign = bits >> magnitude_bits_ << 31;
-  return std::bit_cast<float>(sign |
-                              (magnitude == 0 || wide < 0 ? 0 : static_cast<uint32_t>(wide)));
-}
 
 void BlockCodec::write(int64_t offset, const Values& values) const {
   uint32_t largest = 0;
@@ -43,28 +25,11 @@ void BlockCodec::write(int64_t offset, const Values& values) const {
 }
 
 void BlockCodec::write_beside(int64_t offset, float value) const {
-  const uint32_t own = exponent_of(value);
-  if (*exponent(offset) == std::byte{0}) *exponent(offset) = static_cast<std::byte>(own);
-  const auto shared = static_cast<uint32_t>(*exponent(offset));
-  const uint32_t most = (1U << magnitude_bits_) - 1;
-  uint32_t magnitude = own > shared ? most : 0;
-  if (own != 0 && own <= shared) {
-    // Bits that the alignment shifts out take no part in the rounding, which is to even.
-    const uint32_t aligned =
-        ((std::bit_cast<uint32_t>(value) & 0x7FFFFF) | 0x800000) >> std::min(shared - own, 31U);
-    const int dropped = 24 - magnitude_bits_;
-    magnitude =
-        std::min(most, (aligned + (1U << (dropped - 1)) - 1 + (aligned >> dropped & 1)) >> dropped);
-  }
-  const uint32_t sign = magnitude != 0 ? std::bit_cast<uint32_t>(value) >> 31 : 0;
+  std::byte& shared = *exponent(offset);
+  if (shared == std::byte{0}) shared = static_cast<std::byte>(exponent_of(value));
   const int place = has_nibbles() ? offset % 2 * 4 : 0;
-  *code(offset) &= static_cast<std::byte>(~((2 * most + 1) << place));
-  *code(offset) |= static_cast<std::byte>((sign << magnitude_bits_ | magnitude) << place);
-}
-
-void BlockCodec::clear_gap(int64_t offset) const {
-  std::fill(tile(offset) + tile_elements() / block_size, tile(offset) + header_bytes_,
-            std::byte{0});
+  *code(offset) &= static_cast<std::byte>(~(((2U << magnitude_bits_) - 1) << place));
+  *code(offset) |= static_cast<std::byte>(encode(value, static_cast<uint32_t>(shared)) << place);
 }
 
 int64_t bytes_of(std::string_view op, int64_t elements, DType dtype, Layout layout) {

@@ -1,6 +1,5 @@
 // What is done to all gradients of a model between the backward pass and the step.
 
-#include <tilewise/borrow.hpp>
 #include <tilewise/ops.hpp>
 #include <tilewise/optim.hpp>
 
@@ -12,8 +11,9 @@
 namespace tilewise::optim {
 namespace {
 
-double norm_of(const Tensor& grad, double order) {
-  if (order != 2) return norm(grad, order, {}, false, float64).item().as<double>();
+Tensor norm_of(const Tensor& grad, double order) {
+  const auto exact = [&] { return norm(grad, order, {}, false, float64).to(Layout::row_major()); };
+  if (order != 2 || !grad.device().is_host()) return exact();
   // Moments are taken straight from memory, and merged in float64.
   const Reducing reducing("clip_grad_norm_", grad, {}, false);
   const Tensor mean = reducing.temporary(float64);
@@ -22,7 +22,7 @@ double norm_of(const Tensor& grad, double order) {
   const double quick =
       std::sqrt(squares.item().as<double>() +
                 std::pow(mean.item().as<double>(), 2) * static_cast<double>(grad.numel()));
-  return std::isfinite(quick) ? quick : norm(grad, order, {}, false, float64).item().as<double>();
+  return std::isfinite(quick) ? full({}, quick, {float64, grad.device()}) : exact();
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_t
   if (!(max_norm >= 0)) fail("clip_grad_norm_", "max_norm must be at least 0, not {}", max_norm);
   if (!(norm_type > 0)) fail("clip_grad_norm_", "norm_type must be above 0, not {}", norm_type);
   Tensors grads;
-  std::vector<double> norms{0};
+  Tensors norms;
   std::set<const void*> seen;
   DType dtype = float32;
   for (const Tensor& parameter : parameters) {
@@ -47,9 +47,10 @@ Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_t
     if (!grad || grad->numel() == 0 || !seen.insert(parameter.id()).second) continue;
     require_writable("clip_grad_norm_", *grad);
     norms.push_back(norm_of(grads.emplace_back(*grad), norm_type));
+    norms.back() = norms.back().to(norms[0].device());
     dtype = promote_types(dtype, grad->dtype());
   }
-  const Tensor total = norm(tensor(norms, {std::ssize(norms)}), norm_type);
+  const Tensor total = norms.empty() ? zeros({}) : norm(stack(norms), norm_type);
   const auto size = total.item().as<double>();
   if (error_if_nonfinite && !std::isfinite(size))
     fail<GradientError>("clip_grad_norm_", "the norm of the gradients is {}", size);

@@ -110,7 +110,8 @@ std::pair<Tensor, OptionalTensor> multi_head_attention(const AttentionLayer& lay
                            transpose(heads[1], -2, -1));
     if (mask) scores = scores + *mask;
     if (options.is_causal)
-      scores = masked_fill(scores, triu(ones({sizes[2], sizes[3]}, bool_), 1), -infinity);
+      scores = masked_fill(scores, triu(ones({sizes[2], sizes[3]}, {bool_, scores.device()}), 1),
+                           -infinity);
     weights = tilewise::dropout(softmax(scores, -1), rate);
   }
   const Tensor attended = weights ? matmul(*weights, heads[2])

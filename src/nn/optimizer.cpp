@@ -16,7 +16,7 @@ std::string settings_key(std::size_t group) { return fmt::format("settings.{}", 
 std::string steps_key(std::size_t slot) { return fmt::format("state.{}.step", slot); }
 
 Options wide_like(const Tensor& parameter) {
-  return {compute_type(parameter.dtype()), parameter.layout()};
+  return {compute_type(parameter.dtype()), parameter.layout(), parameter.device()};
 }
 
 }  // namespace
@@ -98,10 +98,10 @@ TensorMap Optimizer::state_dict() const {
     state.emplace(settings_key(group++),
                   tensor<double>({it.lr, it.weight_decay.value_or(0), it.betas[0], it.betas[1],
                                   it.eps, it.momentum, it.dampening, it.nesterov ? 1.0 : 0.0},
-                                 {8}));
+                                 {8}, Device::cpu()));
   }
   for (std::size_t i = 0; i < slots_.size(); ++i) {
-    state.emplace(steps_key(i), full({}, slots_[i].steps));
+    state.emplace(steps_key(i), full({}, slots_[i].steps, Device::cpu()));
     for (std::size_t k = 0; k < slots_[i].kept.size(); ++k) {
       if (slots_[i].kept[k]) state.emplace(key(i, k), *slots_[i].kept[k]);
     }

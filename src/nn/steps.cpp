@@ -15,10 +15,11 @@ OptionalTensors stepped(std::string_view op, Algorithm algorithm, const optim::S
                         const OptionalTensors& state) {
   const NoGrad no_grad;
   optim::check(op, settings);
-  const Options wide(compute_type(state[0]->dtype()), state[0]->layout());
+  const Options wide(compute_type(state[0]->dtype()), state[0]->layout(), state[0]->device());
   OptionalTensors results;
   for (const OptionalTensor& tensor : state) {
     if (tensor) require_float(op, tensor->dtype());
+    common_device(op, {grad, or_none(tensor)});
     if (tensor && tensor->shape() != grad.shape())
       fail(op, "all tensors must have the gradient's shape {}, not {}", text(grad.shape()),
            text(tensor->shape()));

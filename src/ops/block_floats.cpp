@@ -1,5 +1,6 @@
 #include "ops/block_floats.hpp"
 
+#include "dispatch/crossing.hpp"
 #include "layout/block_float.hpp"
 
 namespace tilewise {
@@ -14,7 +15,8 @@ void for_each_offset(const View& view, int dim, int64_t offset, const Visit& vis
 }
 
 void merge_into_blocks(const Tensor& dst, const Operand& src) {
-  const Tensor values = new_tensor("copy_", dst.shape().sizes(), float32, Layout::row_major());
+  const Tensor values =
+      new_tensor("copy_", dst.shape().sizes(), float32, Layout::row_major(), Device::cpu());
   transfer(values, src);
   std::vector<std::pair<int64_t, float>> writes;
   writes.reserve(dst.numel());
@@ -38,20 +40,55 @@ void merge_into_blocks(const Tensor& dst, const Operand& src) {
 /// Sets all bytes of whole matrices. Their padding becomes zero.
 const Op pack_op(
     "pack", +[](const Tensor& dst, const Operand& src) {
-      std::fill_n(static_cast<std::byte*>(dst.data()), dst.nbytes(), std::byte{0});
+      clear_packed(dst);
       merge_into_blocks(dst, src);
     });
 
+/// The matrices of the storage that a view reaches into.
+Tensor matrices_around(const Tensor& packed) {
+  const Packing& stored = *packed.storage()->packing;
+  const PaddedShape padded = stored.layout.pad({stored.rows, stored.columns});
+  const auto [lowest, highest] = reach(packed.view());
+  const int64_t first = lowest / padded.volume();
+  const int64_t count = highest / padded.volume() - first + 1;
+  View view = dense_corner({count, stored.rows, stored.columns}, {count, padded[0], padded[1]},
+                           stored.layout);
+  view.base += first * padded.volume();
+  return packed.with_view(view);
+}
+
+/// Unpacked into the same tiles, the elements keep their offsets, so the view finds them there.
+/// The blocks that it does not touch pack to the values that they had.
+void write_by_repacking(const Tensor& matrices, View view, const Operand& src) {
+  const Tensor values =
+      new_tensor("copy_", matrices.shape().sizes(), float32, matrices.layout(), matrices.device());
+  transfer(values, matrices);
+  view.base -= matrices.view().base;
+  transfer({values, view}, src);
+  pack_op(matrices, values);
+}
+
 }  // namespace
 
-Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout layout, Device device,
                   const Padding& padding) {
   checked_volume(op, sizes);
   const PaddedShape padded = layout.pad(sizes);
-  auto storage = std::make_shared<Storage>(bytes_of(op, padded.volume(), dtype, layout));
+  auto storage = std::make_shared<Storage>(bytes_of(op, padded.volume(), dtype, layout), device);
   storage->packing = packing_of(sizes, layout, true);
   return Tensor::unchecked(std::move(storage), dtype, layout,
                            dense_corner(sizes, padded.sizes(), layout), {padding.value});
+}
+
+Operand packed_bytes(const Tensor& packed) {
+  View view = dense_view(Ints{static_cast<int64_t>(packed.nbytes())});
+  view.base = static_cast<std::byte*>(packed.data()) - packed.storage()->data();
+  return {*packed.storage(), uint8, view};
+}
+
+void clear_packed(const Tensor& packed) {
+  const Operand bytes = packed_bytes(packed);
+  transfer(bytes, Constant("fill_", 0, uint8).like(bytes.view));
 }
 
 bool has_whole_matrices(const Tensor& packed) {
@@ -64,7 +101,16 @@ bool has_whole_matrices(const Tensor& packed) {
 
 void write_packed(const Tensor& dst, const Operand& src) {
   if (dst.numel() == 0) return;
-  has_whole_matrices(dst) ? pack_op(dst, src) : merge_into_blocks(dst, src);
+  if (src.device() != dst.device()) return write_packed(dst, Moved(src, dst.device()).operand());
+  if (has_whole_matrices(dst)) return pack_op(dst, src);
+  // Merging one element takes about as long as repacking this many.
+  constexpr int64_t merge_cost = 64;
+  const Tensor matrices = matrices_around(dst);
+  if (dst.device().is_host() && dst.numel() < matrices.numel() / merge_cost) {
+    merge_into_blocks(dst, src);
+  } else {
+    write_by_repacking(matrices, dst.view(), src);
+  }
 }
 
 void write_packed_padding(const Tensor& packed) {

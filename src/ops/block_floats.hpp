@@ -9,8 +9,13 @@ namespace tilewise {
 inline bool is_packed(const Tensor& tensor) { return is_block_float(tensor.dtype()); }
 
 /// Dense block floats, whose bytes are not initialised.
-Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout layout, Device device,
                   const Padding& padding = {});
+
+/// The bytes of whole matrices, as one axis of uint8.
+Operand packed_bytes(const Tensor& packed);
+/// Sets those bytes to zero.
+void clear_packed(const Tensor& packed);
 
 /// Quantizes `src`, which has the same extents and is apart, into any view of block floats.
 /// Elements that share a block with the view keep their values as far as its new exponent allows.

@@ -1,5 +1,6 @@
 #include "ops/elementwise.hpp"
 
+#include "dispatch/crossing.hpp"
 #include "ops/block_floats.hpp"
 #include "ops/program_call.hpp"
 
@@ -148,6 +149,9 @@ Tensor ElementwiseCall::run_plain(const Expr& result, const Out& out,
       sizes = broadcast_sizes(op_, sizes, tensor->shape().sizes());
     tensors.push_back(tensor);
   }
+  const Device device = common_device(op_, values_);
+  if (out && out->device() != device && !(device.is_host() && sizes.empty()))
+    fail_mixed_devices(op_, out->device(), device);
   if (out) check_output(op_, *out, sizes, dtype);
   Tensor output = out ? *out : new_result(op_, tensors, sizes, dtype);
 

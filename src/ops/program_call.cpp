@@ -7,12 +7,15 @@
 namespace tilewise {
 
 Tensor new_result(std::string_view op, const TensorRefs& inputs, const Ints& sizes, DType dtype) {
-  if (inputs.empty()) return new_tensor(op, sizes, dtype, Layout::row_major());
-  const Tensor& largest = **std::ranges::max_element(inputs, {}, &Tensor::numel);
+  if (inputs.empty()) return new_tensor(op, sizes, dtype, Layout::row_major(), default_device());
+  // A tensor on the host can only be a lone value among those of an accelerator.
+  const Tensor& largest = **std::ranges::max_element(inputs, {}, [](const Tensor* input) {
+    return std::pair(!input->device().is_host(), input->numel());
+  });
   const Layout layout = inputs[0]->layout();
   return largest.layout() == layout && largest.shape().sizes() == sizes
              ? new_ordered_like(op, largest, dtype)
-             : new_tensor(op, sizes, dtype, layout);
+             : new_tensor(op, sizes, dtype, layout, largest.device());
 }
 
 void run_program(const Tensor& output, bool is_new, const Program& program,

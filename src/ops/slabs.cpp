@@ -35,7 +35,8 @@ void write_in_slabs(const Tensor& dst, DType dtype, int64_t row,
     return;
   }
 
-  int64_t slab = std::min(count, get_num_threads() * 256 * kib / itemsize(dtype));
+  int64_t slab =
+      std::min(count, get_num_threads() * part_scale(dst.device()) * 256 * kib / itemsize(dtype));
   if (slab < count) {
     // Whole rows, and better still whole rows of tiles, make the fewest and the most alike boxes.
     const int64_t width = dst.shape()[-1];
@@ -44,7 +45,7 @@ void write_in_slabs(const Tensor& dst, DType dtype, int64_t row,
     if (unit <= slab) slab -= slab % unit;
   }
   const LongCall long_call(count * itemsize(dtype));
-  const Storage storage(slab * itemsize(dtype));
+  const Storage storage(slab * itemsize(dtype), dst.device());
   TransferBatch batch;
   for (int64_t first = 0; first < count; first += slab) {
     const Operand buffer(storage, dtype, dense_view(Ints{std::min(slab, count - first)}));

@@ -1,19 +1,33 @@
 #include "ops/support.hpp"
 
+#include "dispatch/crossing.hpp"
+
 namespace tilewise {
 
-Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+Device common_device(std::string_view op, std::span<const Value> values) {
+  std::optional<Device> common;
+  for (const Value& value : values) {
+    const Tensor* const tensor = value.tensor();
+    if (tensor == nullptr || (tensor->ndim() == 0 && tensor->device().is_host())) continue;
+    if (common && *common != tensor->device()) fail_mixed_devices(op, *common, tensor->device());
+    common = tensor->device();
+  }
+  return common.value_or(Device::cpu());
+}
+
+Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout, Device device,
                   const Padding& padding) {
   if (is_block_float(dtype))
     fail<TypeError>(op, "it cannot give {}; convert its result with to", name(dtype));
   const int64_t volume = checked_volume(op, sizes);
   if (!layout.is_tiled() && !padding.to_tile) {
-    auto storage = std::make_shared<Storage>(checked_mul(op, volume, itemsize(dtype)));
+    auto storage = std::make_shared<Storage>(checked_mul(op, volume, itemsize(dtype)), device);
     return Tensor::unchecked(std::move(storage), dtype, layout, dense_view(sizes));
   }
   const bool nonzero_padding = encode(op, padding.value, dtype) != Element{};
   const PaddedShape padded = padding.applied_to(sizes, layout);
-  auto storage = std::make_shared<Storage>(checked_mul(op, padded.volume(), itemsize(dtype)));
+  auto storage =
+      std::make_shared<Storage>(checked_mul(op, padded.volume(), itemsize(dtype)), device);
   Tensor tensor = Tensor::unchecked(std::move(storage), dtype, layout,
                                     dense_corner(sizes, padded.sizes(), layout), padding);
   // Zeros are left to `to_bytes`, so that a tensor that is mostly padding costs only its elements.
@@ -26,8 +40,8 @@ Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype) {
   if (!like.layout().is_tiled() && like.view().base == 0 && like.numel() > 0 &&
       is_one_run(like.view())) {
     return Tensor::unchecked(
-        std::make_shared<Storage>(checked_mul(op, like.numel(), itemsize(dtype))), dtype,
-        like.layout(), like.view());
+        std::make_shared<Storage>(checked_mul(op, like.numel(), itemsize(dtype)), like.device()),
+        dtype, like.layout(), like.view());
   }
   const auto stride = [&](int64_t dim) { return std::abs(lowest_stride(like.view().axes[dim])); };
   Ints order;
@@ -35,7 +49,7 @@ Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype) {
     if (stride(dim) != 0) order.push_back(dim);
   }
   if (like.layout().is_transposed() || std::ranges::is_sorted(order, std::greater(), stride)) {
-    return new_tensor(op, like.shape().sizes(), dtype, like.layout());
+    return new_tensor(op, like.shape().sizes(), dtype, like.layout(), like.device());
   }
   std::ranges::sort(order, std::greater(), stride);
   // Dims that are broadcast or of size 1 have no place in memory. In front, they are never padded.
@@ -44,7 +58,7 @@ Tensor new_ordered_like(std::string_view op, const Tensor& like, DType dtype) {
   }
   Ints sizes;
   for (const int64_t dim : order) sizes.push_back(like.shape()[dim]);
-  const Tensor dense = new_tensor(op, sizes, dtype, like.layout());
+  const Tensor dense = new_tensor(op, sizes, dtype, like.layout(), like.device());
   View view = dense.view();
   for (std::size_t i = 0; i < order.size(); ++i) view.axes[order[i]] = dense.view().axes[i];
   return dense.with_view(view);
@@ -76,7 +90,7 @@ void require_writable(std::string_view op, const Tensor& tensor) {
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  if (a.numel() == 0 || b.numel() == 0) return false;
+  if (a.numel() == 0 || b.numel() == 0 || a.device() != b.device()) return false;
   using Range = std::pair<const std::byte*, const std::byte*>;
   const auto meet = [](const Range& x, const Range& y) {
     return std::less()(x.first, y.second) && std::less()(y.first, x.second);
@@ -108,9 +122,9 @@ View broadcast_source(std::string_view op, const Tensor& src, const Ints& sizes)
 Tensor apart_from(const Tensor& output, const Tensor& input) {
   if (!may_overlap(output, input)) return input;
   const View distinct = without_repeats(input.view());
-  const Tensor copy =
-      new_tensor("copy", distinct.extents(),
-                 is_block_float(input.dtype()) ? bfloat16 : input.dtype(), Layout::row_major());
+  const Tensor copy = new_tensor("copy", distinct.extents(),
+                                 is_block_float(input.dtype()) ? bfloat16 : input.dtype(),
+                                 Layout::row_major(), input.device());
   transfer(copy, {input, distinct});
   return copy.with_view(repeated_view(copy.view(), input.shape().sizes()));
 }

@@ -14,13 +14,23 @@ namespace tilewise {
 
 using primitives::Operand;
 
+/// The device that the tensors among `values` are on. As in PyTorch, one of rank 0 on the host goes
+/// with any.
+Device common_device(std::string_view op, std::span<const Value> values);
+inline Device common_device(std::string_view op, std::initializer_list<Value> values) {
+  return common_device(op, std::span(values.begin(), values.size()));
+}
+
+/// Work is cut into parts for the host's caches. On an accelerator they are this many times larger.
+inline int64_t part_scale(Device device) { return device.is_host() ? 1 : 128; }
+
 /// A dense tensor that is not initialised, but for padding other than 0.
-Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout,
+Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout, Device device,
                   const Padding& padding = {});
 
-/// `new_tensor` with the dtype and layout of `like`.
+/// `new_tensor` with the dtype, layout and device of `like`.
 inline Tensor new_like(std::string_view op, const Tensor& like, const Ints& sizes) {
-  return new_tensor(op, sizes, like.dtype(), like.layout());
+  return new_tensor(op, sizes, like.dtype(), like.layout(), like.device());
 }
 
 /// A new tensor of the shape and layout of `like`, with its dims in the same order in memory.
@@ -40,7 +50,8 @@ View broadcast_source(std::string_view op, const Tensor& src, const Ints& sizes)
 
 /// Whether each index has the same bytes in both.
 inline bool is_same_elements(const Operand& a, const Operand& b) {
-  return a.base() == b.base() && a.dtype == b.dtype && a.view.axes == b.view.axes;
+  return a.device() == b.device() && a.base() == b.base() && a.dtype == b.dtype &&
+         a.view.axes == b.view.axes;
 }
 
 /// `input`, or a copy of it if a write to `output` could change it. Broadcast dims stay broadcast.

@@ -66,7 +66,7 @@ BAD_CALLS = [
     (lambda x: x.fill_(float("nan")), ValueError, "does not fit int32"),
     (lambda x: x.__setitem__(0, [1, 2**31]), ValueError, "out of bounds for int32"),
     (lambda x: x.to(tw.uint8, tw.TILE, pad_value=-1), ValueError, "does not fit uint8"),
-    (lambda x: x.to("cuda:7"), ValueError, "'cuda:7' is not a device"),
+    (lambda x: x.to("gpu:7"), ValueError, "'gpu:7' is not a device"),
     (lambda x: x.to(np.float32), TypeError, "not a Tilewise layout, dtype or device"),
     (lambda x: x.to(tw.int8, tw.int16), TypeError, "more than one dtype"),
     (lambda x: x.item(), ValueError, "has 512 elements"),

@@ -7,15 +7,16 @@
 namespace tilewise {
 
 Tensor empty(const Shape& shape, const Options& options) {
+  const Device device = options.device.value_or(default_device());
   if (options.dtype && is_block_float(*options.dtype)) {
     // A write to a part reads the rest of its blocks.
-    Tensor packed =
-        new_packed("empty", shape.sizes(), *options.dtype, options.layout.value_or(Layout::tile()));
-    std::fill_n(packed.storage()->data(), packed.nbytes(), std::byte{0});
+    Tensor packed = new_packed("empty", shape.sizes(), *options.dtype,
+                               options.layout.value_or(Layout::tile()), device);
+    clear_packed(packed);
     return packed;
   }
   return new_tensor("empty", shape.sizes(), options.dtype.value_or(float32),
-                    options.layout.value_or(Layout::row_major()));
+                    options.layout.value_or(Layout::row_major()), device);
 }
 
 Tensor full(const Shape& shape, const Scalar& fill_value, const Options& options) {

@@ -71,7 +71,8 @@ Series dropout_series(std::string_view op, double rate) {
 }
 
 Tensor generate(Tensor output, DType computed, const Series& series) {
-  if (is_packed(output)) return output.copy_(generate(empty(output.shape()), computed, series));
+  if (is_packed(output))
+    return output.copy_(generate(empty(output.shape(), output.device()), computed, series));
   write_in_slabs(output, computed, 1, [&](const Operand& buffer, int64_t first) {
     primitives::generate(buffer, series, first);
   });
@@ -137,7 +138,9 @@ void manual_seed(const Scalar& seed) {
   generator().calls = 0;
 }
 
-Tensor get_rng_state() { return tensor<uint64_t>({generator().seed, generator().calls}, {2}); }
+Tensor get_rng_state() {
+  return tensor<uint64_t>({generator().seed, generator().calls}, {2}, Device::cpu());
+}
 
 void set_rng_state(const Tensor& state) {
   if (state.dtype() != uint64 || state.shape() != Shape{2}) {

@@ -54,12 +54,13 @@ Tensor triangle(std::string_view op, const Tensor& input, int64_t diagonal, cons
   const int64_t height = input.numel() > 0 ? input.shape()[-2] : 0;
   const int64_t width = input.numel() > 0 ? input.shape()[-1] : 0;
   // The mask is constant along each diagonal, so it is a view of one vector.
-  const Tensor diagonals = is_cut(arange(-height, width), diagonal);
+  const Tensor diagonals = is_cut(arange(-height, width, 1, input.device()), diagonal);
   View mask;
   mask.base = height;
   mask.axes = {Axis::plain(input.shape()[-2], -1), Axis::plain(input.shape()[-1], 1)};
-  return fill_where(op, input, input.numel() > 0 ? diagonals.with_view(mask) : zeros({}, bool_),
-                    false, out);
+  return fill_where(
+      op, input, input.numel() > 0 ? diagonals.with_view(mask) : zeros({}, {bool_, input.device()}),
+      false, out);
 }
 
 }  // namespace

@@ -8,13 +8,16 @@
 namespace tilewise {
 
 Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype, Access access,
-              std::shared_ptr<const void> owner) {
+              std::shared_ptr<const void> owner, Device device) {
   if (std::ssize(strides) != shape.rank()) {
     fail("borrow", "strides {} must have one entry for each dim of shape {}", text(strides),
          text(shape));
   }
-  if (shape.volume() == 0) return new_tensor("borrow", shape.sizes(), dtype, Layout::row_major());
+  if (shape.volume() == 0)
+    return new_tensor("borrow", shape.sizes(), dtype, Layout::row_major(), device);
   if (data == nullptr) fail("borrow", "the address of a tensor of shape {} is null", text(shape));
+  if (!device.is_host() && reinterpret_cast<std::uintptr_t>(data) % itemsize(dtype) != 0)
+    fail("borrow", "{} on {} must be aligned to its size", name(dtype), device.name());
   checked_mul("borrow", shape.volume(), itemsize(dtype));
   View view;
   int64_t elements = 1;
@@ -26,7 +29,7 @@ Tensor borrow(void* data, const Shape& shape, const Ints& strides, DType dtype, 
   }
   const int64_t bytes = checked_mul("borrow", elements, itemsize(dtype));
   std::byte* const lowest = static_cast<std::byte*>(data) - view.base * itemsize(dtype);
-  return {std::make_shared<Storage>(lowest, bytes, access, std::move(owner)), dtype,
+  return {std::make_shared<Storage>(lowest, bytes, access, std::move(owner), device), dtype,
           Layout::row_major(), view};
 }
 
@@ -50,12 +53,13 @@ Tensor from_values(const void* values, std::size_t count, DType dtype, const Sha
   if (static_cast<int64_t>(count) != shape.volume()) {
     fail("tensor", "shape {} takes {} values, not {}", text(shape), shape.volume(), count);
   }
+  const Device device = options.device.value_or(default_device());
   if (options.dtype && is_block_float(*options.dtype))
-    return from_values(values, count, dtype, shape).to(options);
+    return from_values(values, count, dtype, shape, device).to(options);
   const Storage source(const_cast<void*>(values), count * itemsize(dtype), Access::read_only,
                        nullptr);
   Tensor output = new_tensor("tensor", shape.sizes(), options.dtype.value_or(dtype),
-                             options.layout.value_or(Layout::row_major()));
+                             options.layout.value_or(Layout::row_major()), device);
   transfer(output, {source, dtype, dense_view(shape.sizes())});
   return output;
 }

@@ -127,8 +127,10 @@ std::string to_string(const Tensor& tensor) {
   if (tensor.layout().is_tiled() || tensor.padding().to_tile) {
     facts += fmt::format(", padded_shape={}", text(tensor.padded_shape()));
   }
-  facts += fmt::format(", dtype={}, layout={}{})", name(tensor.dtype()), text(tensor.layout()),
-                       tensor.requires_grad() ? ", requires_grad=True" : "");
+  const std::string place =
+      tensor.device().is_host() ? "" : fmt::format(", device='{}'", tensor.device().name());
+  facts += fmt::format(", dtype={}, layout={}{}{})", name(tensor.dtype()), text(tensor.layout()),
+                       place, tensor.requires_grad() ? ", requires_grad=True" : "");
   if (values.size() + facts.size() + 2 <= line_width) return fmt::format("{}, {}", values, facts);
   return fmt::format("{},\n{:{}}{}", values, "", opening.size(), facts);
 }

@@ -9,6 +9,7 @@ namespace tilewise {
 
 Scalar Tensor::item() const {
   if (numel() != 1) fail("item", "shape {} has {} elements, not 1", text(shape()), numel());
+  if (!device().is_host()) return detach().to({Device::cpu(), Layout::row_major()}).item();
   return is_packed(*this) ? to_vector<float>()[0] : decode(data(), dtype());
 }
 

@@ -49,7 +49,7 @@ struct Selection {
         if (!std::holds_alternative<int64_t>(index)) ++dim;
         continue;
       }
-      given.emplace_back(dim, *tensor);
+      given.emplace_back(dim, tensor->dtype() == bool_ ? tensor->to(input.device()) : *tensor);
       // A mask of rank 0 adds a dim, and selects its one index or none.
       basic.insert(basic.end(), std::max(dims_taken(item), 1),
                    dims_taken(item) == 0 ? Index(newaxis) : Slice{});
@@ -81,8 +81,9 @@ struct Selection {
       const Tensors columns =
           tensor.dtype() == bool_
               ? unbind(nonzero_rows(tensor), 1)
-              : Tensors{apart_from(viewed, checked_indices(op, tensor, viewed.shape()[first],
-                                                           Negatives::from_the_end))};
+              : Tensors{
+                    apart_from(viewed, checked_indices(op, tensor, viewed.shape()[first],
+                                                       Negatives::from_the_end, viewed.device()))};
       for (int64_t dim = first; const Tensor& column : columns) {
         dims.push_back(dim++);
         indices.push_back(column);
@@ -100,7 +101,7 @@ struct Selection {
       // Several indices become one offset from the lowest element.
       const auto [lowest, highest] = viewed.numel() > 0 ? reach(view) : Reach{};
       const int64_t span = highest - lowest;
-      index = full(sizes, span, int64);
+      index = full(sizes, span, {int64, viewed.device()});
       for (std::size_t i = 0; i < dims.size(); ++i) {
         compute_into(*index, {*index, indices[i]}, [&](const Expr& sum, const Expr& position) {
           return sum + offset_on(view.axes[dims[i]], position);
@@ -139,8 +140,9 @@ autodiff::Rule put_rule(std::vector<AnyIndex> indices, bool accumulates) {
     if (inputs.wanted(1)) {
       Tensor terms = index(grad, indices);
       if (!accumulates) {
-        const Tensor order = numbered(terms.shape());
-        const Tensor winners = index_put_(empty(grad.shape(), int64), indices, order);
+        const Tensor order = numbered(terms.shape(), grad.device());
+        const Tensor winners =
+            index_put_(empty(grad.shape(), {int64, grad.device()}), indices, order);
         terms = where(eq(index(winners, indices), order), terms, 0);
       }
       inputs.add(1, terms);
@@ -187,9 +189,10 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
     viewed.fill_(values.scalar());
     return input;
   }
-  const Tensor source = is_number
-                            ? full({}, values.scalar(), is_packed(input) ? float32 : input.dtype())
-                            : *values.tensor();
+  const Tensor source =
+      is_number
+          ? full({}, values.scalar(), {is_packed(input) ? float32 : input.dtype(), input.device()})
+          : *values.tensor();
   if (selection.given.empty()) {
     accumulate ? viewed += source : viewed.copy_(source);
     return input;
@@ -199,7 +202,7 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
   Recorder recorder("index_put_", {input, source}, &input);
   OptionalTensor positions;
   const primitives::Indexed target = selection.elements(positions);
-  const Tensor apart = apart_from(input, source.to(input.dtype()));
+  const Tensor apart = apart_from(input, source.to({input.dtype(), input.device()}));
   const Operand spread(apart, broadcast_source("index_put_", apart, target.operand.view.extents()));
   input.storage()->will_write();
   primitives::scatter(target, spread, accumulate);

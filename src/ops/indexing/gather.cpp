@@ -35,20 +35,22 @@ Tensor take_packed(std::string_view op, const Tensor& input, int dim, const Tens
   }
   Ints sizes = input.shape().sizes();
   sizes[dim] = indices.numel();
-  const Tensor slices = empty(sizes, bfloat16);
+  const Tensor slices = empty(sizes, {bfloat16, input.device()});
   for (int64_t i = 0; const int64_t index : indices.to_vector<int64_t>())
     select(slices, dim, i++).copy_(select(input, dim, index));
-  return take(op, slices, dim, numbered(indices.shape()), layout, std::nullopt);
+  return take(op, slices, dim, numbered(indices.shape(), input.device()), layout, std::nullopt);
 }
 
 /// Slice `frozen`, if any, gets no gradient.
 Tensor take(std::string_view op, const Tensor& input, int dim, const Tensor& indices, Layout layout,
             std::optional<int64_t> frozen) {
-  const Tensor checked = checked_indices(op, indices, input.shape()[dim], Negatives::refused);
+  const Tensor checked =
+      checked_indices(op, indices, input.shape()[dim], Negatives::refused, input.device());
   if (is_packed(input))
     return repacked(take_packed(op, input, dim, checked, layout, frozen), input.dtype());
   const Indexed source = slices_of(input, dim, checked);
-  Tensor output = new_tensor(op, source.operand.view.extents(), input.dtype(), layout);
+  Tensor output =
+      new_tensor(op, source.operand.view.extents(), input.dtype(), layout, input.device());
   primitives::gather(output, source);
   if (Recorder recorder(op, {input}); recorder) {
     recorder.finish(
@@ -93,7 +95,8 @@ Indexed along(std::string_view op, const Tensor& input, int64_t dim, Tensor& ind
   const int axis = resolve_dim(op, input.shape(), dim);
   View view = covered(op, "input", input, index, axis);
   const Axis indexed = view.axes[axis];
-  index = at_least_1d(checked_indices(op, index, indexed.extent, Negatives::refused));
+  index =
+      at_least_1d(checked_indices(op, index, indexed.extent, Negatives::refused, input.device()));
   view.axes[axis] = Axis::plain(index.shape()[axis], 0);
   return {.operand = {input, view}, .axis = indexed, .index = index};
 }
@@ -109,14 +112,16 @@ void add_in_float32(const Indexed& target, const Operand& source, int axis) {
   }
   const int64_t extent = cut < 0 ? 1 : whole.view.axes[cut].extent;
   const int64_t step =
-      std::max<int64_t>(1, 65536 * extent / std::max(whole.view.volume(), source.view.volume()));
+      std::max<int64_t>(1, 65536 * part_scale(whole.device()) * extent /
+                               std::max(whole.view.volume(), source.view.volume()));
   for (int64_t first = 0; first < extent; first += step) {
     const auto slab = [&](Operand operand) {
       if (cut >= 0) operand.view.slice(cut, first, std::min(step, extent - first));
       return operand;
     };
     const auto widened = [](const Operand& halves) {
-      Tensor wide = new_tensor("scatter_add", halves.view.extents(), float32, Layout::row_major());
+      Tensor wide = new_tensor("scatter_add", halves.view.extents(), float32, Layout::row_major(),
+                               halves.device());
       transfer(wide, halves);
       return wide;
     };
@@ -133,8 +138,9 @@ autodiff::Rule scatter_rule(const Tensor& positions, int64_t dim, bool accumulat
     inputs.add_to_part(1, [&](const Tensor& total) {
       Tensor terms = gather(grad, dim, positions);
       if (!accumulates) {
-        const Tensor order = numbered(positions.shape());
-        const Tensor winners = scatter_(empty(grad.shape(), int64), dim, positions, order);
+        const Tensor order = numbered(positions.shape(), grad.device());
+        const Tensor winners =
+            scatter_(empty(grad.shape(), {int64, grad.device()}), dim, positions, order);
         terms = where(eq(gather(winners, dim, positions), order), terms, 0);
       }
       total.with_view(covered("scatter", "src", total, positions, -1)) += terms;
@@ -154,6 +160,7 @@ Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const
   }
   require_writable(op, input);
   const int axis = resolve_dim(op, input.shape(), dim);
+  common_device(op, {input, src});
   if (index.numel() == 0) return input;
   Recorder recorder(op, {input, src}, &input);
   Tensor positions = apart_from(input, index);

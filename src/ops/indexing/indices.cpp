@@ -9,7 +9,7 @@
 namespace tilewise {
 
 Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
-                       Negatives negatives) {
+                       Negatives negatives, Device device) {
   if (!is_integer(indices.dtype()) && indices.numel() > 0) {
     fail<TypeError>(op, "indices must be integers, not {}", name(indices.dtype()));
   }
@@ -23,11 +23,14 @@ Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
       }
     }
   }
-  if (indices.dtype() == int32 || indices.dtype() == int64) return indices;
-  const Tensor wide = distinct.to({int64, Layout::row_major()});
+  if ((indices.dtype() == int32 || indices.dtype() == int64) && indices.device() == device)
+    return indices;
+  const Tensor wide = distinct.to({int64, Layout::row_major(), device});
   return wide.with_view(repeated_view(wide.view(), indices.shape().sizes()));
 }
 
-Tensor numbered(const Shape& shape) { return reshape(arange(shape.volume()), shape.sizes()); }
+Tensor numbered(const Shape& shape, Device device) {
+  return reshape(arange(shape.volume(), device), shape.sizes());
+}
 
 }  // namespace tilewise

@@ -1,5 +1,4 @@
-#include <tilewise/ops/indexing.hpp>
-#include <tilewise/ops/reductions.hpp>
+#include <tilewise/ops.hpp>
 
 #include "core/arithmetic.hpp"
 #include "ops/indexing/indices.hpp"
@@ -8,13 +7,32 @@
 namespace tilewise {
 namespace {
 
-/// Reads the input as bools on the host, a slab at a time.
+/// A running count of the hits gives each its row. The misses all go to one row past the end.
+void list_by_counting(const Tensor& output, const Tensor& input) {
+  const int64_t total = output.shape()[0];
+  const Tensor hits = flatten(input.to({bool_, Layout::row_major()}));
+  const Tensor places =
+      scatter_(empty({total + 1}, {int64, input.device()}), 0,
+               where(hits, cumsum(hits, 0) - 1, total), numbered(hits.shape(), input.device()));
+  Tensor rest = narrow(places, 0, 0, total);
+  for (int dim = input.ndim() - 1; dim >= 0; --dim) {
+    remainder(rest, input.shape()[dim], select(output, 1, dim));
+    rest = floor_divide(rest, input.shape()[dim]);
+  }
+}
+
+/// The host reads the input as bools, a slab at a time.
 const Op nonzero_op(
     "nonzero", +[](const Tensor& input) {
       const int rank = input.ndim();
       const auto total = count_nonzero(input).item().as<int64_t>();
-      Tensor output = new_tensor("nonzero", {total, rank}, int64, Layout::row_major());
+      Tensor output =
+          new_tensor("nonzero", {total, rank}, int64, Layout::row_major(), input.device());
       if (output.numel() == 0) return output;
+      if (!input.device().is_host()) {
+        list_by_counting(output, input.detach());
+        return output;
+      }
       auto* const rows = static_cast<int64_t*>(output.data());
       const int64_t width = input.shape()[-1];
       const int64_t slab = std::min(input.numel(), 128 * kib);

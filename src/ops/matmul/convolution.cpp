@@ -104,6 +104,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   }
   const Windows windows(op, {input.shape()[2], input.shape()[3]},
                         {weight.shape()[2], weight.shape()[3]}, dilation, padding, stride);
+  common_device(op, {input, weight, or_none(bias)});
   const bool channels_last = lowest_stride(input.view().axes[1]) == 1;
   // The bias is added before the result is rounded.
   const Options wide(compute_type(input.dtype()), Layout::row_major());
@@ -115,7 +116,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   const Tensor filters = reshape((channels_last ? permute(weight, {0, 2, 3, 1}) : weight).to(wide),
                                  {groups, outputs / groups, depth});
   const int64_t step =
-      std::max<int64_t>(1, std::max(mib, 512 * depth) /
+      std::max<int64_t>(1, std::max(mib * part_scale(input.device()), 512 * depth) /
                                std::max<int64_t>(1, samples * groups * depth * windows.count[1]));
   Tensors parts;
   for (int64_t first = 0; first < windows.count[0]; first += step) {
@@ -168,7 +169,7 @@ Tensor fold(const Tensor& input, const Dims& output_size, const Dims& kernel_siz
                                               elements, windows.count[0], windows.count[1]});
   const Tensor sums = zeros({columns.shape()[0], columns.shape()[1],
                              size[0] + 2 * windows.padding[0], size[1] + 2 * windows.padding[1]},
-                            compute_type(input.dtype()));
+                            {compute_type(input.dtype()), input.device()});
   for (int64_t i = 0; const Tensor& tap : windows.taps(sums, 2, 0, windows.count[0]))
     tap += select(columns, 2, i++);
   return narrow(narrow(sums, 2, windows.padding[0], size[0]), 3, windows.padding[1], size[1])

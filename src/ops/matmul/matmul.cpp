@@ -34,7 +34,8 @@ Tensor product(std::string_view op, const Tensor& input, const Tensor& other, La
   Ints sizes = batch;
   if (input.ndim() > 1) sizes.push_back(input.shape()[-2]);
   if (other.ndim() > 1) sizes.push_back(other.shape()[-1]);
-  Tensor output = new_tensor(op, sizes, input.dtype(), layout);
+  Tensor output = new_tensor(op, sizes, input.dtype(), layout,
+                             common_device(op, {input, other, or_none(extras.bias)}));
   const auto multiply = [=](const Tensor& result, const primitives::Continuation& then) {
     const auto with_both_dims = [&](Operand operand) {
       if (input.ndim() == 1) operand.view.axes.insert_at(batch.size(), Axis{});

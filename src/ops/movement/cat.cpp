@@ -25,7 +25,8 @@ const Op cat_op(
         if (!is_placeholder(tensor))
           sizes[dim] = checked_add("cat", sizes[dim], tensor.shape()[dim]);
       }
-      Tensor output = new_tensor("cat", sizes, dtype, tensors.front().layout());
+      Tensor output =
+          new_tensor("cat", sizes, dtype, tensors.front().layout(), tensors.front().device());
       TransferBatch batch;
       int64_t start = 0;
       for (const Tensor& tensor : tensors) {
@@ -49,6 +50,7 @@ Tensor joined(const Tensors& tensors, int dim) {
     return repacked(joined(plain, dim), dtype);
   }
   const std::vector<Value> values(tensors.begin(), tensors.end());
+  common_device("cat", values);
   Recorder recorder("cat", values);
   Tensor output = cat_op(tensors, dim);
   if (!recorder) return output;

@@ -9,25 +9,26 @@ namespace tilewise {
 namespace {
 
 const Op convert_op(
-    "convert", +[](const Tensor& input, DType dtype, Layout layout, const Padding& padding) {
+    "convert",
+    +[](const Tensor& input, DType dtype, Layout layout, Device device, const Padding& padding) {
       if (is_block_float(dtype)) {
-        Tensor packed = new_packed("to", input.shape().sizes(), dtype, layout, padding);
+        Tensor packed = new_packed("to", input.shape().sizes(), dtype, layout, device, padding);
         if (dtype == input.dtype() && layout == input.layout() && has_whole_matrices(input) &&
             input.storage()->packing->is_clean) {
-          std::copy_n(static_cast<const std::byte*>(input.data()), packed.nbytes(),
-                      packed.storage()->data());
+          transfer(packed_bytes(packed), packed_bytes(input));
         } else {
           write_packed(packed, input);
         }
         return packed;
       }
-      Tensor output = new_tensor("to", input.shape().sizes(), dtype, layout, padding);
+      Tensor output = new_tensor("to", input.shape().sizes(), dtype, layout, device, padding);
       transfer(output, input);
       return output;
     });
 
-Tensor converted(const Tensor& input, DType dtype, Layout layout, const Padding& padding) {
-  return derived("to", input, convert_op(input, dtype, layout, padding), pass_gradient);
+Tensor converted(const Tensor& input, DType dtype, Layout layout, Device device,
+                 const Padding& padding) {
+  return derived("to", input, convert_op(input, dtype, layout, device, padding), pass_gradient);
 }
 
 /// The sizes of the last two dims once they are rounded up to 32x32 tiles, after the others.
@@ -40,23 +41,27 @@ Tensor Tensor::to(const Options& options, const std::optional<Scalar>& pad_value
   const Layout new_layout = options.layout.value_or(needs_tiles ? Layout::tile() : layout());
   const DType new_dtype =
       options.dtype.value_or(is_packed(*this) && !new_layout.is_tiled() ? bfloat16 : dtype());
+  const bool only_moves = new_dtype == dtype() && new_layout == layout();
   const Padding new_padding{
-      .value = pad_value.value_or(padding().to_tile ? padding().value : Scalar(0)),
+      .value = pad_value.value_or(padding().to_tile || only_moves ? padding().value : Scalar(0)),
       .to_tile = padding().to_tile && !new_layout.is_tiled()};
   const auto same_padding = [&] {
     if (!pad_value || !(layout().is_tiled() || padding().to_tile)) return true;
     return encode("to", *pad_value, dtype()) == encode("to", padding().value, dtype());
   };
-  if (new_dtype == dtype() && new_layout == layout() && same_padding()) return *this;
-  return converted(*this, new_dtype, new_layout, new_padding);
+  const Device new_device = options.device.value_or(device());
+  if (only_moves && new_device == device() && same_padding()) return *this;
+  return converted(*this, new_dtype, new_layout, new_device, new_padding);
 }
 
 Tensor contiguous(const Tensor& input) {
-  return input.is_contiguous() ? input : converted(input, input.dtype(), input.layout(), {});
+  return input.is_contiguous()
+             ? input
+             : converted(input, input.dtype(), input.layout(), input.device(), {});
 }
 
 Tensor clone(const Tensor& input) {
-  return converted(input, input.dtype(), input.layout(), input.padding());
+  return converted(input, input.dtype(), input.layout(), input.device(), input.padding());
 }
 
 Tensor Tensor::contiguous() const { return tilewise::contiguous(*this); }
@@ -69,7 +74,8 @@ Tensor pad_to_tile(const Tensor& input, const Scalar& value) {
     fail("pad_to_tile", "a tensor in {} is padded to its own tiles, not to 32x32; use to(TILE)",
          text(layout));
   }
-  return converted(input, input.dtype(), layout, {.value = value, .to_tile = !layout.is_tiled()});
+  return converted(input, input.dtype(), layout, input.device(),
+                   {.value = value, .to_tile = !layout.is_tiled()});
 }
 
 Tensor unpad_from_tile(const Tensor& input, const Shape& shape) {

@@ -91,7 +91,8 @@ Tensor interleave_each(const Tensor& input, const Tensor& repeats, int64_t dim) 
     if (count < 0) fail("repeat_interleave", "the count {} is negative", count);
     total = checked_add("repeat_interleave", total, count);
   }
-  const Tensor indices = new_tensor("repeat_interleave", {total}, int64, Layout::row_major());
+  const Tensor indices =
+      new_tensor("repeat_interleave", {total}, int64, Layout::row_major(), Device::cpu());
   auto* next = static_cast<int64_t*>(indices.data());
   for (int64_t i = 0; i < std::ssize(counts); ++i) next = std::fill_n(next, counts[i], i);
   return index_select(input, dim, indices);

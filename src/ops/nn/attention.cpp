@@ -68,7 +68,8 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
   Recorder recorder(op, {query, key, value, or_none(mask)});
   const Ints batch = leading_sizes(query);
   const int64_t queries = query.shape()[-2];
-  const DType wide = compute_type(query.dtype());
+  const Options wide(compute_type(query.dtype()),
+                     common_device(op, {query, key, value, or_none(mask)}));
   const auto spread = [&](const OptionalTensor& tensor) -> OptionalTensor {
     if (!tensor) return std::nullopt;
     return tensor->with_view(

@@ -9,13 +9,19 @@ namespace tilewise {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr int64_t block_queries = 32;
+
+/// An accelerator needs tens of millions of scores to be busy.
+int64_t block_queries(const fused::Attention& call) {
+  if (call.output.device().is_host()) return 32;
+  const int64_t heads = call.output.numel() / call.output.shape()[-1] / call.output.shape()[-2];
+  return std::max<int64_t>(32, (int64_t{1} << 26) / heads / call.key.shape()[-2]);
+}
 
 /// Row-major, in float32 or wider.
 Tensor product(const Tensor& a, const Tensor& b) {
   Ints sizes = a.shape().sizes();
   sizes.back() = b.shape()[-1];
-  Tensor result = empty(sizes, compute_type(a.dtype()));
+  Tensor result = empty(sizes, {compute_type(a.dtype()), a.device()});
   primitives::matmul(result, a, b, {});
   return result;
 }
@@ -24,7 +30,8 @@ Tensor turned(const Tensor& matrices) { return transpose(matrices, -2, -1); }
 
 /// The queries from `first` on.
 struct Block {
-  Block(const fused::Attention& call, int64_t first) : first(first), scores(scores_of(call)) {
+  Block(const fused::Attention& call, int64_t first)
+      : first(first), end(first + block_queries(call)), scores(scores_of(call)) {
     const auto [top, sum] = softmax_parts(scores, -1);
     const Tensor has_no_key = eq(top, -infinity);
     weights = where(has_no_key, 0, exp(scores - top) / sum);
@@ -32,12 +39,11 @@ struct Block {
     if (call.dropout.rate > 0) kept = kept_of(call) * call.dropout_gain();
   }
 
-  Tensor of(const Tensor& rows) const {
-    return rows[{ellipsis, Slice{first, first + block_queries}, Slice{}}];
-  }
+  Tensor of(const Tensor& rows) const { return rows[{ellipsis, Slice{first, end}, Slice{}}]; }
   Tensor dropped(const Tensor& values) const { return kept ? values * *kept : values; }
 
   int64_t first;
+  int64_t end;
   Tensor scores;
   Tensor weights = scores;
   Tensor stats = scores;
@@ -53,14 +59,16 @@ struct Block {
     }
     if (!call.causal) return result;
     return masked_fill(
-        result, triu(ones({result.shape()[-2], result.shape()[-1]}, bool_), first + 1), -infinity);
+        result,
+        triu(ones({result.shape()[-2], result.shape()[-1]}, {bool_, result.device()}), first + 1),
+        -infinity);
   }
 
   Tensor kept_of(const fused::Attention& call) const {
     const int64_t rows = scores.shape()[-2];
     const int64_t keys = scores.shape()[-1];
-    const Tensor numbers =
-        empty({scores.numel() / rows / keys, rows * call.dropout_index(0, 1)}, scores.dtype());
+    const Tensor numbers = empty({scores.numel() / rows / keys, rows * call.dropout_index(0, 1)},
+                                 {scores.dtype(), scores.device()});
     for (int64_t head = 0; head < numbers.shape()[0]; ++head) {
       primitives::generate(numbers[head], call.dropout, call.dropout_index(head, first));
     }
@@ -71,7 +79,7 @@ struct Block {
 }  // namespace
 
 void attend_in_blocks(const fused::Attention& call) {
-  for (int64_t first = 0; first < call.query.shape()[-2]; first += block_queries) {
+  for (int64_t first = 0; first < call.query.shape()[-2]; first += block_queries(call)) {
     const Block block(call, first);
     block.of(call.output).copy_(product(block.dropped(block.weights), call.value));
     if (call.stats) block.of(*call.stats).copy_(block.stats);
@@ -80,10 +88,10 @@ void attend_in_blocks(const fused::Attention& call) {
 
 void attend_backward_in_blocks(const fused::Attention& call,
                                const fused::AttentionGradients& grads) {
-  const DType wide = compute_type(call.query.dtype());
+  const Options wide(compute_type(call.query.dtype()), call.query.device());
   const Tensor key_sums = zeros(call.key.shape(), wide);
   const Tensor value_sums = zeros(call.value.shape(), wide);
-  for (int64_t first = 0; first < call.query.shape()[-2]; first += block_queries) {
+  for (int64_t first = 0; first < call.query.shape()[-2]; first += block_queries(call)) {
     const Block block(call, first);
     const Tensor grad = block.of(grads.output);
     value_sums += product(turned(block.dropped(block.weights)), grad);

@@ -17,7 +17,8 @@ Tensor dropout(const Tensor& input, double p, bool training) {
   // directly.
   const DType half = input.dtype() == float16 ? float16 : bfloat16;
   const Tensor kept =
-      generate(new_tensor("dropout", input.shape().sizes(), half, input.layout()), float32, series);
+      generate(new_tensor("dropout", input.shape().sizes(), half, input.layout(), input.device()),
+               float32, series);
   const double gain = p < 1 ? 1 / (1 - p) : 0;
   return elementwise(
       "dropout", on_floats, {input, kept}, std::nullopt,

@@ -52,7 +52,7 @@ const Op group_norm_backward_op(
     "group_norm_backward",
     +[](const fused::NormGradients& grads, const Tensor& input, const Tensor& mean,
         const Tensor& rstd, const OptionalTensor& weight) {
-      const Options wide(mean.dtype(), Layout::row_major());
+      const Options wide(mean.dtype(), Layout::row_major(), input.device());
       const Tensor scale = by_channel(rstd, input);
       const Tensor standard =
           compute_into(empty_like(input, mean.dtype()), {input, by_channel(mean, input), scale},
@@ -91,7 +91,7 @@ void check_groups(std::string_view op, const Tensor& input, int64_t groups,
     fail(op, "{} groups do not divide the {} channels of shape {}", groups, input.shape()[1],
          text(input.shape()));
   }
-  check_parameters(op, {input.shape()[1]}, weight, bias);
+  check_parameters(op, input, {input.shape()[1]}, weight, bias);
 }
 
 Tensor new_result(const Tensor& input) {
@@ -102,7 +102,7 @@ Tensor new_result(const Tensor& input) {
 
 std::array<Tensor, 2> new_stats(const Tensor& input, int64_t groups) {
   const Ints sizes{input.shape()[0], groups};
-  const DType wide = compute_type(input.dtype());
+  const Options wide(compute_type(input.dtype()), input.device());
   const auto one = [&] {
     return input.numel() > 0 ? empty(sizes, wide)
                              : full(sizes, std::numeric_limits<double>::quiet_NaN(), wide);
@@ -181,6 +181,7 @@ OptionalTensors group_norm_backward(const Tensor& grad_output, const Tensor& inp
          text(input.shape()), text(mean.shape()), text(rstd.shape()));
   }
   check_groups(op, input, mean.shape()[1], weight, std::nullopt);
+  common_device(op, {input, grad_output, mean, rstd});
   const NoGrad no_grad;
   const auto dense = [&](const Tensor& stats) {
     return stats.to({compute_type(input.dtype()), Layout::row_major()}).contiguous();

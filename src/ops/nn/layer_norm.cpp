@@ -18,7 +18,7 @@ std::array<Tensor, 2> moments_about_zero(const Tensor& input, const Ints& dims) 
                 .prologue = program_of("rms_norm", input.dtype(), compute_type(input.dtype()),
                                        [](const Expr& x) { return x * x; })},
                &squares);
-  return {zeros({}, float64), squares};
+  return {zeros({}, {float64, input.device()}), squares};
 }
 
 /// The mean, or 0 if not `centred`, and 1 / deviation about it.
@@ -47,15 +47,15 @@ void fill_gradients(const fused::NormGradients& grads, const Tensor& input, int6
   const Ints sizes(input.shape().end() - count, input.shape().end());
   const Ints dims = dims_from(static_cast<int>(input.ndim() - count), input.ndim());
   const DType wide = compute_type(input.dtype());
-  const Tensor standard =
-      normalize(empty_like(input, wide), input, centre, rstd, ones({}), zeros({}));
+  const Tensor standard = normalize(empty_like(input, wide), input, centre, rstd,
+                                    ones({}, input.device()), zeros({}, input.device()));
   const Tensor grad = grads.output.to(wide);
   if (grads.weight) grads.weight->copy_(autodiff::summed_to(grad * standard, sizes));
   if (grads.bias) grads.bias->copy_(autodiff::summed_to(grad, sizes));
   if (!grads.wants_input) return;
   const Tensor scaled = weight ? grad * weight->to(wide) : grad;
   compute_into(grads.input,
-               {scaled, centred ? mean(scaled, dims, true) : zeros({}), standard,
+               {scaled, centred ? mean(scaled, dims, true) : zeros({}, input.device()), standard,
                 mean(scaled * standard, dims, true), rstd},
                [](In g, In level, In x, In tilt, In r) { return (g - level - x * tilt) * r; });
 }
@@ -83,7 +83,7 @@ Tensor normalize_last_dims(std::string_view op, const Tensor& input, const Ints&
     fail(op, "normalized_shape {} must be the last sizes of shape {}", text(sizes),
          text(input.shape()));
   }
-  check_parameters(op, sizes, weight, bias);
+  check_parameters(op, input, sizes, weight, bias);
   Recorder recorder(op, {input, or_none(weight), or_none(bias)});
   Tensor output = new_like(op, input, input.shape().sizes());
   if (output.numel() > 0) {
@@ -137,7 +137,7 @@ Tensors layer_norm_backward(const Tensor& grad_output, const Tensor& input, cons
          text(input.shape()), text(grad_output.shape()), text(mean.shape()), text(rstd.shape()));
   }
   const Ints sizes(input.shape().begin() + mean.ndim(), input.shape().end());
-  check_parameters(op, sizes, weight, std::nullopt);
+  check_parameters(op, input, sizes, weight, std::nullopt);
   const NoGrad no_grad;
   const Tensor x = unpacked(input, float32);
   Ints kept = mean.shape().sizes();

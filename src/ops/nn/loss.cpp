@@ -37,7 +37,7 @@ class Classes {
         input_(input),
         reduction_(reduction),
         dim_(input.ndim() > 1 ? 1 : 0),
-        wide_(compute_type(input.dtype()), Layout::row_major()) {
+        wide_(compute_type(input.dtype()), Layout::row_major(), input.device()) {
     require_float(op, input.dtype());
     if (input.ndim() == 0) fail(op, "the input must have a dim of classes, but has rank 0");
     if (reduction != "mean" && reduction != "sum" && reduction != "none") {
@@ -62,9 +62,9 @@ class Classes {
       fail(op_, "the target of an input of shape {} must have shape {}, not {}",
            text(input_.shape()), text(sizes), text(target.shape()));
     }
-    const Tensor counted = ne(target.to(Layout::row_major()), ignore_index);
-    const Tensor classes =
-        checked_indices(op_, where(counted, target, 0), count(), Negatives::refused);
+    const Tensor counted = ne(target.to({Layout::row_major(), input_.device()}), ignore_index);
+    const Tensor classes = checked_indices(op_, where(counted, target.to(input_.device()), 0),
+                                           count(), Negatives::refused, input_.device());
     const Tensor places = unsqueeze(classes, dim_);
     const Tensor log_probability = logits ? chosen_log_probability(input_, dim_, places, wide_)
                                           : gather(input_, dim_, places).to(wide_);
@@ -95,7 +95,8 @@ class Classes {
     sizes[0] = count();
     const Tensor weight = reshape(*weight_, sizes);
     const int64_t samples =
-        std::max<int64_t>(1, 256 * kib * logits.shape()[0] / std::max<int64_t>(logits.numel(), 1));
+        std::max<int64_t>(1, 256 * kib * part_scale(logits.device()) * logits.shape()[0] /
+                                 std::max<int64_t>(logits.numel(), 1));
     Tensors parts;
     for (int64_t first = 0; first < logits.shape()[0] || parts.empty(); first += samples) {
       const Slice some{.start = first, .stop = first + samples};

@@ -5,8 +5,9 @@
 
 namespace tilewise {
 
-void check_parameters(std::string_view op, const Ints& sizes, const OptionalTensor& weight,
-                      const OptionalTensor& bias) {
+void check_parameters(std::string_view op, const Tensor& input, const Ints& sizes,
+                      const OptionalTensor& weight, const OptionalTensor& bias) {
+  common_device(op, {input, or_none(weight), or_none(bias)});
   for (const auto& [what, tensor] : {std::pair("weight", &weight), std::pair("bias", &bias)}) {
     if (!*tensor) continue;
     require_float(op, (*tensor)->dtype());
@@ -17,7 +18,7 @@ void check_parameters(std::string_view op, const Ints& sizes, const OptionalTens
 }
 
 Tensor or_constant(const OptionalTensor& tensor, int value, const Ints& sizes) {
-  return tensor ? reshape(tensor->to(Layout::row_major()), sizes) : full({}, value);
+  return tensor ? reshape(tensor->to(Layout::row_major()), sizes) : full({}, value, Device::cpu());
 }
 
 Tensor normalize(const Tensor& output, const Tensor& input, const Tensor& mean, const Tensor& rstd,
@@ -46,7 +47,7 @@ fused::NormGradients norm_gradients(const Tensor& grad, const Tensor& input_grad
                                     const std::array<bool, 3>& wanted) {
   const auto room = [&](bool is_wanted) -> OptionalTensor {
     if (!is_wanted) return std::nullopt;
-    const DType wide = compute_type(input_grad.dtype());
+    const Options wide(compute_type(input_grad.dtype()), input_grad.device());
     return grad.numel() > 0 ? empty(sizes, wide) : zeros(sizes, wide);
   };
   return {grad, input_grad, wanted[0], room(wanted[1]), room(wanted[2])};

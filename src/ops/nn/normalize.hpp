@@ -8,8 +8,8 @@
 
 namespace tilewise {
 
-void check_parameters(std::string_view op, const Ints& sizes, const OptionalTensor& weight,
-                      const OptionalTensor& bias);
+void check_parameters(std::string_view op, const Tensor& input, const Ints& sizes,
+                      const OptionalTensor& weight, const OptionalTensor& bias);
 
 /// A weight or bias, row-major and of `sizes`, or else `value`.
 Tensor or_constant(const OptionalTensor& tensor, int value, const Ints& sizes);

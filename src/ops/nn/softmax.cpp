@@ -41,8 +41,8 @@ Tensor softmax_as(std::string_view op, const Tensor& input, int64_t dim, std::op
         input, [&](const Tensor& x) { return softmax_as(op, x, dim, dtype, logarithm); }, dtype);
   const int axis = resolve_dim(op, input.shape(), dim);
   require_float(op, dtype.value_or(input.dtype()));
-  Tensor output =
-      new_tensor(op, input.shape().sizes(), dtype.value_or(input.dtype()), input.layout());
+  Tensor output = new_tensor(op, input.shape().sizes(), dtype.value_or(input.dtype()),
+                             input.layout(), input.device());
   if (output.dtype() != input.dtype()) transfer(output, input);
   if (output.numel() > 0)
     softmax_op(output, output.dtype() != input.dtype() ? output : input, axis, logarithm);
@@ -79,10 +79,12 @@ Tensor softmax_backward(const Tensor& grad_output, const Tensor& output, int64_t
   if (grad_output.shape() != output.shape())
     fail(op, "grad_output must have the output's shape {}, not {}", text(output.shape()),
          text(grad_output.shape()));
+  common_device(op, {output, grad_output});
   const int axis = resolve_dim(op, output.shape(), dim);
   Tensor input_grad = new_like(op, output, output.shape().sizes());
   if (output.numel() > 0)
-    softmax_backward_op(input_grad, grad_output.to(output.dtype()), output, axis, logarithm);
+    softmax_backward_op(input_grad, grad_output.to({output.dtype(), output.device()}), output, axis,
+                        logarithm);
   return input_grad;
 }
 

@@ -44,7 +44,7 @@ const Reducing& Reducing::nonempty() const {
 }
 
 Tensor Reducing::output(DType dtype, Layout layout) const {
-  return new_tensor(op_, output_sizes_, dtype, layout);
+  return new_tensor(op_, output_sizes_, dtype, layout, input_.device());
 }
 
 void Reducing::run(Reduction reduction, const Tensor* first, const Tensor* second) const {

@@ -116,7 +116,8 @@ Tensor norm_of(const Reducing& reducing, double order, DType result) {
 
 const Op cumsum_op(
     "cumsum", +[](const Tensor& input, int64_t dim, DType dtype) {
-      Tensor output = new_tensor("cumsum", input.shape().sizes(), dtype, input.layout());
+      Tensor output =
+          new_tensor("cumsum", input.shape().sizes(), dtype, input.layout(), input.device());
       const bool direct = input.ndim() > 0 && needs_no_cast(input.dtype(), dtype);
       if (!direct) transfer(output, input);
       if (input.ndim() > 0)
