@@ -1,6 +1,7 @@
 """Tensors of any rank, row-major or in 32x32 tiles, at the speed of memory."""
 
 from . import _pickling, _picture
+from . import distributed as distributed
 from . import nn as nn
 from . import optim as optim
 from ._arrays import asarray as asarray

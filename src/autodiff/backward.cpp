@@ -1,6 +1,8 @@
 // The backward pass. It runs the newest node that is ready, so it retraces the forward pass and
 // adds each gradient's terms in the same order every time.
 
+#include "autodiff/backward.hpp"
+
 #include <tilewise/autodiff.hpp>
 #include <tilewise/operators.hpp>
 #include <tilewise/ops/creation.hpp>
@@ -48,17 +50,19 @@ class Pass {
   }
 
   /// Adds to the `grad` of each tensor that keeps one.
-  void fill_grads(bool retain_graph) {
+  void fill_grads(bool retain_graph, const OnComplete& on_complete = nullptr) {
     for (Visit& visit : visits_) visit.is_goal = visit.node->keeps_grad;
-    run(retain_graph, [](Visit& visit, Tensor grad) {
+    run(retain_graph, [&](Visit& visit, Tensor grad) {
       Node& node = *visit.node;
-      const std::scoped_lock lock(node.mutex);
+      std::unique_lock lock(node.mutex);
       if (node.grad) {
         // The graph itself may have saved the old sum.
         node.grad = node.grad->storage()->is_saved() ? * node.grad + grad : * node.grad += grad;
       } else {
         node.grad = owned(std::move(grad));
       }
+      lock.unlock();
+      if (on_complete) on_complete(node);
     });
   }
 
@@ -198,6 +202,11 @@ class Pass {
 };
 
 }  // namespace
+
+void backward(const Tensor& output, const OnComplete& on_complete) {
+  Pass("backward", {output}, {}).fill_grads(false, on_complete);
+}
+
 }  // namespace autodiff
 
 void Tensor::backward(const OptionalTensor& gradient, bool retain_graph) const {
