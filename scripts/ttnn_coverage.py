@@ -18,6 +18,8 @@ GROUPS = {
     "_norms": "Norms and softmax",
     "_group_norm": "Group norm",
     "_products": "Products",
+    "_mappers": "Mappers and composers",
+    "_collectives": "Among the devices of a mesh",
     "transformer": "`ttnn.transformer`",
     "experimental": "`ttnn.experimental`",
     "model_preprocessing": "`ttnn.model_preprocessing`",

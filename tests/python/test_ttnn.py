@@ -317,11 +317,8 @@ def test_an_op_in_place_returns_its_input(name, args, kwargs, expected):
 
 def test_no_op_is_forgotten():
     tabled = {named(it.values[0]) for it in CASES + IN_PLACE}
-    called = set(
-        re.findall(
-            r"(?:ttnn|experimental|model_preprocessing)\.(\w+)\(", Path(__file__).read_text()
-        )
-    )
+    tests = "".join(it.read_text() for it in Path(__file__).parent.glob("test_ttnn*.py"))
+    called = set(re.findall(r"(?:ttnn|experimental|model_preprocessing)\.(\w+)\(", tests))
     left = {it.__name__ for it in OPS if it not in tabled} - called
     assert not {name for name in left if not name.startswith("moreh_")}
 

@@ -21,6 +21,7 @@ import inspect  # noqa: E402
 import numpy as np  # noqa: E402
 import torch  # noqa: E402
 import ttnn  # noqa: E402
+from mapper_cases import MAPPERS, shards_of  # noqa: E402
 from tensorbin_cases import FIXTURES  # noqa: E402
 
 
@@ -87,6 +88,7 @@ def answer(folder):
             it: ttnn.create_group_norm_weight_bias_rm(torch.arange(1.0, it[0] + 1), *it).numpy()
             for it in asked["weights"]
         },
+        "shards": {case: shards_of(ttnn, *case) for case in MAPPERS},
         "keywords": {name: keywords_of(name) for name in asked["ops"]},
     }
     (folder / "answers").write_bytes(pickle.dumps(answers))

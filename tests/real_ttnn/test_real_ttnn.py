@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tilewise as tw
 import torch
+from mapper_cases import MAPPERS, shards_of
 from tensorbin_cases import BLOCK_FLOATS, DTYPES, FIXTURES, Case
 from test_tensorbin import tensor_of
 from tilewise import ttnn
@@ -135,6 +136,11 @@ def test_group_norm_masks(call, real):
 def test_group_norm_weights(sizes, real):
     found = ttnn.create_group_norm_weight_bias_rm(torch.arange(1.0, sizes[0] + 1), *sizes)
     np.testing.assert_array_equal(found.numpy(), real["weights"][sizes], strict=True)
+
+
+@pytest.mark.parametrize("case", MAPPERS, ids=str)
+def test_mappers_give_the_same_shards(case, real):
+    assert shards_of(ttnn, *case) == real["shards"][case]
 
 
 # The keywords that Tilewise refuses.

@@ -9,6 +9,7 @@ from typing import Any as _Any
 
 from . import device, experimental, operations, transformer, types
 from ._activations import UnaryOpType, UnaryWithParam
+from ._collectives import all_gather, all_reduce, mesh_partition, reduce_scatter
 from ._configs import (
     Arch,
     BlackholeComputeKernelConfig,
@@ -191,6 +192,32 @@ from ._group_norm import (
     get_group_norm_cores_across_channel,
     group_norm,
 )
+from ._mappers import (
+    ConcatMesh2dToTensor,
+    ConcatMeshToTensor,
+    CppMeshToTensor,
+    CppTensorToMesh,
+    MeshComposerConfig,
+    MeshMapperConfig,
+    MeshToTensor,
+    PlacementReplicate,
+    PlacementShard,
+    ReplicateTensorToMesh,
+    ShardTensor2dMesh,
+    ShardTensorToMesh,
+    TensorToMesh,
+    aggregate_tensor,
+    combine_device_tensors,
+    concat_mesh_to_tensor_composer,
+    create_mesh_composer,
+    create_mesh_mapper,
+    distribute,
+    distribute_tensor,
+    from_host_shards,
+    get_device_tensors,
+    replicate_tensor_to_mesh_mapper,
+    shard_tensor_to_mesh_mapper,
+)
 from ._memory import (
     DRAM_MEMORY_CONFIG,
     L1_BLOCK_SHARDED_MEMORY_CONFIG,
@@ -212,6 +239,14 @@ from ._memory import (
     TensorSpec,
     create_sharded_memory_config,
     num_cores_to_corerangeset,
+)
+from ._mesh_types import (
+    FabricConfig,
+    MeshCoordinate,
+    MeshCoordinateRange,
+    MeshShape,
+    Topology,
+    set_fabric_config,
 )
 from ._moreh.norms import (
     moreh_group_norm,
@@ -302,12 +337,16 @@ from .device import (
     Device,
     MeshDevice,
     close_device,
+    close_mesh_device,
+    create_mesh_device,
     disable_and_clear_program_cache,
     enable_program_cache,
     get_arch_name,
+    get_device_ids,
     get_num_devices,
     manage_device,
     open_device,
+    open_mesh_device,
     synchronize_device,
 )
 from .types import (

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import tilewise as tw
 
+from ._mappers import CppMeshToTensor, CppTensorToMesh, usual_composer, usual_mapper
 from ._memory import DRAM_MEMORY_CONFIG, BufferType, MemoryConfig, ShardSpec, TensorSpec, cores_of
-from ._op import Common, op
+from ._op import Common, mesh_op, op
 from ._tensor import Tensor
 from .device import Device
-from .types import DataType, Layout, Tile, core_layout
+from .types import DataType, Layout, Shape, Tile, core_layout
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-@op
+@mesh_op
 def from_torch(
     tensor: Any,
     dtype: DataType | None = None,
@@ -30,7 +31,7 @@ def from_torch(
     layout: Layout | None = None,
     device: Device | None = None,
     memory_config: MemoryConfig | None = None,
-    mesh_mapper: None = None,
+    mesh_mapper: CppTensorToMesh | None = None,
     cq_id: Any = None,
     preserve_nan_values: bool = False,
     col_tilize: bool = False,
@@ -39,36 +40,39 @@ def from_torch(
     """Also takes a NumPy array. An integer that the dtype cannot hold is an error."""
     if tensor is None:
         return None
-    _refuse_mesh(mesh_mapper)
     if spec is not None:
         if spec.shape != tuple(tensor.shape):
             raise ValueError(f"from_torch: the spec has {spec.shape}, not {list(tensor.shape)}")
         dtype, layout, tile, memory_config = spec.dtype, spec.layout, spec.tile, spec.memory_config
-    source = tw.asarray(tensor).mT if col_tilize else tensor
-    return Tensor(
-        tw.asarray(source), dtype, device, layout, memory_config, tile, pad_value=pad_value
-    )
+    source = tw.asarray(tensor).mT if col_tilize else tw.asarray(tensor)
+
+    def make(values: tw.Tensor, place: Device | None) -> Tensor:
+        return Tensor(values, dtype, place, layout, memory_config, tile, pad_value=pad_value)
+
+    mapper = mesh_mapper or usual_mapper.get()
+    return mapper._map(source, device, make) if mapper else make(source, device)
 
 
-@op
+@mesh_op
 def to_torch(
     tensor: Tensor,
     dtype: Any = None,
     *,
     torch_rank: int | None = None,
-    mesh_composer: None = None,
+    mesh_composer: CppMeshToTensor | None = None,
     device: Device | None = None,
     cq_id: Any = None,
 ) -> Any:
-    _refuse_mesh(mesh_composer)
-    values = tensor.to_torch()
+    values = tensor.to_torch(mesh_composer or usual_composer.get())
     if torch_rank is not None and torch_rank < values.ndim:
-        values = values.reshape(tuple(tensor.shape.to_rank(torch_rank)))
+        values = values.reshape(tuple(Shape(values.shape).to_rank(torch_rank)))
     return values if dtype is None else values.to(dtype)
 
 
-@op
+@mesh_op
 def dump_tensor(file_name: str | Path, tensor: Tensor, *, mode: Any = None) -> None:
+    if tensor._parts is not None:
+        raise NotImplementedError("dump_tensor: join the shards first, with ttnn.aggregate_tensor")
     if tensor.padded_shape != tensor.core.padded_shape:
         raise NotImplementedError("dump_tensor: Tilewise stores no padding beyond whole tiles")
     tw.save(_tensorbin(file_name), tensor.core)
@@ -79,7 +83,7 @@ def load_tensor(file_name: str | Path, *, device: Device | None = None) -> Tenso
     return Tensor.wrap(tw.load(_tensorbin(file_name)), device)
 
 
-@op
+@mesh_op
 def as_tensor(
     tensor: Any,
     dtype: DataType | None = None,
@@ -89,21 +93,25 @@ def as_tensor(
     memory_config: MemoryConfig | None = None,
     cache_file_name: str | Path | None = None,
     preprocess: Callable[[Any], Any] | None = None,
-    mesh_mapper: None = None,
+    mesh_mapper: CppTensorToMesh | None = None,
     cache_dump_mode: Any = None,
 ) -> Any:
-    """As in TT-NN, a cache file that can be read stands for the tensor, whatever that holds."""
-    _refuse_mesh(mesh_mapper)
+    """As in TT-NN, a cache file that can be read stands for the tensor, whatever that holds.
+    A tensor that a mapper cuts is not cached."""
+    mapper = mesh_mapper or usual_mapper.get()
+    is_cached = cache_file_name is not None and (mapper is None or mapper._replicates())
     names = [it.name if it else "None" for it in (dtype, layout)]
     cache = Path(f"{cache_file_name}_dtype_{names[0]}_layout_{names[1]}.tensorbin")
-    if cache_file_name is not None:
+    if is_cached:
         with suppress(FileNotFoundError, ValueError):
             return Tensor.wrap(tw.load(cache), device, memory_config)
     source = preprocess(tensor) if preprocess else tensor
-    result = from_torch(source, dtype, layout=layout, device=device, memory_config=memory_config)
-    if cache_file_name is not None:
+    result = from_torch(
+        source, dtype, layout=layout, device=device, memory_config=memory_config, mesh_mapper=mapper
+    )
+    if is_cached:
         cache.parent.mkdir(parents=True, exist_ok=True)
-        dump_tensor(cache, result)
+        dump_tensor(cache, result._first)
     return result
 
 
@@ -275,8 +283,3 @@ def _tensorbin(file_name: str | Path) -> str | Path:
     if not str(file_name).endswith(".tensorbin"):
         raise ValueError(f"the name of {file_name} must end in .tensorbin")
     return file_name
-
-
-def _refuse_mesh(mapper: object) -> None:
-    if mapper is not None:
-        raise NotImplementedError("Tilewise does not implement meshes of devices")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import tilewise as tw
 
+from ._mappers import ShardTensor2dMesh
 from ._memory import CoreGrid, ShardOrientation, TensorMemoryLayout
 from ._norms import vector
 from ._op import Common, op
@@ -126,7 +127,7 @@ def dram_group_norm_params_from_torch(
     channels_per_device: int,
     groups_per_device: int,
     device: Device,
-    mesh_axis: None = None,
+    mesh_axis: int | None = None,
     core_grid: CoreGrid | None = None,
     return_mask: bool = True,
     dtype: DataType = DataType.BFLOAT16,
@@ -142,11 +143,17 @@ def dram_group_norm_params_from_torch(
         1,
     )
     many = isinstance(torch_params, list | tuple)
-    packed = (
-        create_group_norm_weight_bias_rm(it, channels_per_device, cores)
-        for it in (torch_params if many else [torch_params])
-    )
-    tensors = [Tensor(it, dtype, device) for it in packed]
+
+    def packed(values: Any) -> Tensor:
+        def on(share: tw.Tensor, place: Device | None) -> Tensor:
+            rows = create_group_norm_weight_bias_rm(share, channels_per_device, cores)
+            return Tensor(rows, dtype, place)
+
+        dims = [0 if axis == mesh_axis else None for axis in range(2)]
+        mapper = ShardTensor2dMesh(device, device.shape, dims)
+        return mapper._map(tw.asarray(values).detach().flatten(), device, on)
+
+    tensors = [packed(it) for it in (torch_params if many else [torch_params])]
     mask = create_group_norm_input_mask(channels_per_device, groups_per_device, cores, dtype).to(
         device
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar
 
 from ._memory import MemoryConfig
+from ._per_device import per_device
 from .types import DataType
 
 if TYPE_CHECKING:
@@ -40,6 +41,14 @@ class Common(TypedDict, total=False):
     reshape_tile_mode: Any
     skip_padding_fill: bool
     enable_secondary_dm: bool
+    subdevice_id: Any
+    num_links: int | None
+    topology: Any
+    chunks_per_sync: int | None
+    num_workers_per_link: int | None
+    num_buffers_per_channel: int | None
+    intermediate_memory_config: MemoryConfig | None
+    use_l1_small_for_semaphores: bool
 
 
 COMMON = frozenset(Common.__annotations__)
@@ -54,8 +63,13 @@ OPS: list[Callable[..., Any]] = []
 
 
 def op(function: Callable[Arguments, Result], name: str = "") -> Callable[Arguments, Result]:
-    """Lists an op, and makes it refuse keywords that are neither its own nor `Common`."""
+    """An op on one device's tensors. On a mesh, each device runs it on its own."""
     function.__name__ = function.__qualname__ = name or function.__name__
+    return mesh_op(per_device(function))
+
+
+def mesh_op(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Lists an op, and makes it refuse keywords that are neither its own nor `Common`."""
     parameters = inspect.signature(function).parameters
     known = frozenset(parameters) - {"common"} | (COMMON if "common" in parameters else frozenset())
 

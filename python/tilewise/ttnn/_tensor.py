@@ -1,24 +1,32 @@
-"""TT-NN's tensor: one of Tilewise's, with a device and a memory config to report."""
+"""TT-NN's tensor: one of Tilewise's, with a device and a memory config to report.
+
+On a mesh it is a tensor for each device, and its shape and other facts are those of one.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tilewise as tw
 
 from .._arrays import cast_exactly
 from ._memory import DRAM_MEMORY_CONFIG, MemoryConfig, TensorSpec
 from ._op import Common
+from ._per_device import Joinable, per_device
 from .device import Device
 from .types import DataType, Layout, Shape, Sizes, StorageType, Tile, core_layout
 
+if TYPE_CHECKING:
+    from ._mappers import CppMeshToTensor
 
-class Tensor:
+
+class Tensor(Joinable):
     """From a torch tensor or an array, or as `Tensor(values, shape, data_type, layout, ...)`."""
 
     _core: tw.Tensor | None
+    _parts: dict[int, Tensor] | None
     # After `pad`: all of the padded buffer, whose corner the core is.
     _padded: tw.Tensor | None = None
 
@@ -74,12 +82,30 @@ class Tensor:
             raise TypeError(f"{device!r} is not a device; ttnn.open_device gives one")
         if not isinstance(self._memory, MemoryConfig):
             raise TypeError(f"{memory!r} is not a memory config, such as ttnn.L1_MEMORY_CONFIG")
+        if device is not None and device._parts is not None and self._core is not None:
+            self._parts = Tensor.wrap(self._core).to(device, memory)._parts
+            self._core = None
+
+    @staticmethod
+    def _joined(parts: dict[int, Tensor]) -> Tensor:
+        first = next(iter(parts.values()))
+        tensor = Tensor.__new__(Tensor)
+        tensor._core, tensor._parts = None, parts
+        tensor._place(first._device and first._device._mesh, first._memory)
+        return tensor
+
+    def _shards(self) -> dict[int, Tensor]:
+        return self._parts or {0: self}
+
+    @property
+    def _first(self) -> Tensor:
+        return next(iter(self._parts.values())) if self._parts else self
 
     @staticmethod
     def wrap(
         core: tw.Tensor, device: Device | None = None, memory: MemoryConfig | None = None
     ) -> Tensor:
-        """A TT-NN tensor that is `core`, without a copy."""
+        """A TT-NN tensor that is `core`, without a copy. Each device of a mesh gets a copy."""
         tensor = Tensor.__new__(Tensor)
         tensor._core = core
         tensor._place(device, memory)
@@ -88,6 +114,11 @@ class Tensor:
     @property
     def core(self) -> tw.Tensor:
         """The Tilewise tensor."""
+        if self._parts is not None:
+            raise RuntimeError(
+                f"the tensor has {len(self._parts)} shards on a mesh; join them with a "
+                "mesh_composer, or take them apart with ttnn.get_device_tensors"
+            )
         if self._core is None:
             raise RuntimeError("the tensor is not allocated: it was given to ttnn.deallocate")
         return self._core
@@ -136,6 +167,7 @@ class Tensor:
         self.core.copy_(value.reshape(self.core.shape))
         return self
 
+    @per_device
     def combine(
         self,
         function: Callable[[Any, Any], tw.Tensor],
@@ -192,23 +224,24 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.core.shape)
+        return Shape(self._first.core.shape)
 
     @property
     def padded_shape(self) -> Shape:
-        return Shape((self.core if self._padded is None else self._padded).padded_shape)
+        first = self._first
+        return Shape((first.core if first._padded is None else first._padded).padded_shape)
 
     @property
     def dtype(self) -> DataType:
-        return DataType.of(self.core.dtype)
+        return DataType.of(self._first.core.dtype)
 
     @property
     def layout(self) -> Layout:
-        return Layout.TILE if self.core.layout.is_tiled else Layout.ROW_MAJOR
+        return Layout.TILE if self._first.core.layout.is_tiled else Layout.ROW_MAJOR
 
     @property
     def tile(self) -> Tile:
-        layout = self.core.layout
+        layout = self._first.core.layout
         return Tile((layout.height, layout.width), layout.transpose) if layout.is_tiled else Tile()
 
     @property
@@ -231,10 +264,10 @@ class Tensor:
         return math.prod(self.padded_shape)
 
     def logical_volume(self) -> int:
-        return self.core.numel()
+        return self._first.core.numel()
 
     def element_size(self) -> int:
-        return self.core.element_size()
+        return self._first.core.element_size()
 
     def device(self) -> Device | None:
         return self._device
@@ -249,23 +282,29 @@ class Tensor:
         return self._memory.is_sharded()
 
     def is_allocated(self) -> bool:
-        return self._core is not None
+        return self._first._core is not None
 
     def deallocate(self, force: bool = False) -> None:
-        self._core = self._padded = None
+        for shard in self._shards().values():
+            shard._core = shard._padded = None
 
+    @per_device
     def to(
         self, target: Device | Layout, mem_config: MemoryConfig | None = None, cq_id: Any = None
     ) -> Tensor:
+        if isinstance(target, Device) and target._parts is not None:
+            return self._joined({at: self.to(it, mem_config) for at, it in target._parts.items()})
         if isinstance(target, Device):
             move = tw.Tensor.detach if self._device is target else tw.clone
             return self.converted(move, target, mem_config or self._memory)
         layout = self.core.layout if target is self.layout else core_layout(target)
         return self.converted(lambda core: core.to(layout), self._device, self._memory)
 
+    @per_device
     def cpu(self, blocking: bool = True, cq_id: Any = None) -> Tensor:
         return self.converted(tw.clone if self._device else tw.Tensor.detach, None, self._memory)
 
+    @per_device
     def pad(
         self, output_tensor_shape: Sizes, input_tensor_start: Sizes, pad_value: float
     ) -> Tensor:
@@ -277,6 +316,7 @@ class Tensor:
         padded = tw.pad(self.with_padding(), sum(amounts[::-1], ()), value=pad_value)
         return self._cornered(padded, self._device, self._memory)
 
+    @per_device
     def unpad(self, output_tensor_start: Sizes, output_tensor_end: Sizes) -> Tensor:
         """A part of the padded shape. The end is left out."""
         if any(end > size for end, size in zip(output_tensor_end, self.padded_shape, strict=True)):
@@ -285,13 +325,16 @@ class Tensor:
             self.with_padding()[tuple(map(slice, output_tensor_start, output_tensor_end))]
         )
 
+    @per_device
     def pad_to_tile(self, pad_value: float) -> Tensor:
         return self.converted(lambda core: core.pad_to_tile(pad_value), self._device, self._memory)
 
+    @per_device
     def unpad_from_tile(self, output_tensor_shape: Sizes) -> Tensor:
         whole = self.core if self._padded is None else self._padded
         return self.result(whole.unpad_from_tile(list(output_tensor_shape)))
 
+    @per_device
     def reshape(self, *shape: Any) -> Tensor:
         sizes = shape[0] if shape and isinstance(shape[0], Iterable) else shape
         return self.result(self.core.reshape(list(sizes)))
@@ -305,19 +348,25 @@ class Tensor:
     def to_numpy(self) -> Any:
         return plain_copy(self.core).numpy()
 
-    def to_torch(self) -> Any:
+    def to_torch(self, mesh_composer: CppMeshToTensor | None = None) -> Any:
         import torch
 
-        return torch.from_dlpack(plain_copy(self.core))
+        if mesh_composer is not None:
+            return torch.from_dlpack(mesh_composer._compose(self).to(tw.ROW_MAJOR))
+        whole = self._first if len(self._shards()) == 1 else self
+        return torch.from_dlpack(plain_copy(whole.core))
 
     def to_torch_with_padded_shape(self) -> Any:
         return Tensor.wrap(self.with_padding()).to_torch()
 
+    @per_device
     def __getitem__(self, key: Any) -> Tensor:
         return self.result(self.core[key])
 
     def __repr__(self) -> str:
-        return f"ttnn.{self.core!r}" if self.is_allocated() else "ttnn.Tensor(not allocated)"
+        if not self.is_allocated():
+            return "ttnn.Tensor(not allocated)"
+        return "\n".join(f"ttnn.{it.core!r}" for it in self._shards().values())
 
     def __hash__(self) -> int:
         return id(self)
@@ -372,9 +421,11 @@ class Tensor:
     def __ge__(self, other: Tensor | float) -> Tensor:
         return self.combine(tw.ge, self, other)
 
+    @per_device
     def __neg__(self) -> Tensor:
         return self.result(-self.core)
 
+    @per_device
     def __matmul__(self, other: Tensor) -> Tensor:
         return self.result(tw.matmul(*alike(self.core, other.core)))
 

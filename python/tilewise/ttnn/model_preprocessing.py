@@ -8,6 +8,7 @@ import torch
 
 from ._configs import MathFidelity
 from ._exchange import from_torch
+from ._mappers import CppTensorToMesh
 from ._op import lacking, op
 from ._tensor import Tensor
 from .device import Device
@@ -46,14 +47,22 @@ def make_parameter_dict(dictionary: dict[Any, Any]) -> ParameterDict:
 
 @op
 def preprocess_linear_weight(
-    weight: Any, *, dtype: DataType, layout: Layout = TILE_LAYOUT, weights_mesh_mapper: None = None
+    weight: Any,
+    *,
+    dtype: DataType,
+    layout: Layout = TILE_LAYOUT,
+    weights_mesh_mapper: CppTensorToMesh | None = None,
 ) -> Any:
     return from_torch(weight.T, dtype, layout=layout, mesh_mapper=weights_mesh_mapper)
 
 
 @op
 def preprocess_linear_bias(
-    bias: Any, *, dtype: DataType, layout: Layout = TILE_LAYOUT, weights_mesh_mapper: None = None
+    bias: Any,
+    *,
+    dtype: DataType,
+    layout: Layout = TILE_LAYOUT,
+    weights_mesh_mapper: CppTensorToMesh | None = None,
 ) -> Any:
     return from_torch(bias.reshape(1, -1), dtype, layout=layout, mesh_mapper=weights_mesh_mapper)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import pytest
 
-from .device import Device, open_device
+from ._mesh_types import MeshShape
+from .device import Device, open_device, open_mesh_device
 
 
 @pytest.fixture
@@ -16,6 +17,13 @@ def device_params(request: pytest.FixtureRequest) -> Any:
 @pytest.fixture
 def device(device_params: dict[str, Any]) -> Device:
     return open_device(device_id=0)
+
+
+@pytest.fixture
+def mesh_device(request: pytest.FixtureRequest, device_params: dict[str, Any]) -> Device:
+    """Its parameter is a shape, or a number of devices in a row."""
+    given = getattr(request, "param", None)
+    return open_mesh_device(MeshShape(1, given) if isinstance(given, int) else given)
 
 
 @pytest.fixture
