@@ -5,10 +5,14 @@ PYTHON ?= python3
 TTNN_PYTHON ?= python3.12
 REAL_TTNN ?= .venv-ttnn/bin/python
 BIN := .venv/bin
-SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp')
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp' '*.cu' '*.cuh')
+# It is built if nvcc is found.
+EMULATOR := build/dev/tests/cuda/emulator
+UNBUILT = $(if $(wildcard $(EMULATOR)),,src/backends/cuda/% tests/cuda/%)
 # With these, PyTorch and NumPy reuse mapped memory instead of faulting in new pages.
 PEERS_AT_THEIR_BEST := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184
 
+.PHONY: test-emulated test-gpu bench-gpu bench-torch
 .PHONY: demo test test-models test-ttnn ttnn-fixtures bench bench-models bench-host gpt2-weights build lint format sanitize test-install system-packages clean
 .NOTPARALLEL:
 .SECONDARY:
@@ -20,6 +24,26 @@ demo: configure
 test: build .venv/has-test
 	ctest --preset dev
 	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(if $(ARGS),,$(MAKE) --no-print-directory test-emulated)
+
+# The Python tests on the CUDA backend, whose kernels run on the host.
+test-emulated: build .venv/has-test
+	if test -d $(EMULATOR); then \
+	  LD_LIBRARY_PATH=$(CURDIR)/$(EMULATOR) $(BIN)/python -m pytest -n auto -k cuda --hypothesis-profile=brief $(ARGS); \
+	else echo "There is no nvcc, so the CUDA backend is neither built nor tested."; fi
+
+test-gpu: build .venv/has-test
+	$(BIN)/python -c "import tilewise; tilewise.Device('cuda')"
+	for tool in memcheck racecheck synccheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 build/dev/tests/cuda/tilewise_cuda_tests --gtest_brief=1 || exit; \
+	done
+	$(BIN)/python -m pytest -n 4 -k cuda $(ARGS)
+
+bench-gpu: build .venv/has-test
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
+
+bench-torch: build .venv/has-test
+	$(BIN)/python benchmarks/torch_backend.py $(ARGS)
 
 bench: build .venv/has-test
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/bench.py $(ARGS)
@@ -54,7 +78,7 @@ lint: build .venv/has-lint .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
-	printf '%s\n' $(filter %.cpp,$(SOURCES)) | xargs -n 1 -P $$(nproc) $(BIN)/clang-tidy -p build/dev --quiet
+	printf '%s\n' $(filter-out $(UNBUILT),$(filter %.cpp %.cu,$(SOURCES))) | xargs -n 1 -P $$(nproc) $(BIN)/clang-tidy -p build/dev --quiet
 
 format: build .venv/has-lint .venv/has-test
 	$(BIN)/clang-format -i $(SOURCES)

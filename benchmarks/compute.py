@@ -105,7 +105,7 @@ def lookup(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
 
 
 def product(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
-    """`transposed` says which operands are stored transposed. PyTorch works in float32."""
+    """`transposed` says which operands are stored transposed. On a CPU, PyTorch gets float32."""
     flips = case.args.get("transposed", [0, 0])
     shapes = [
         (*s[:-2], s[-1], s[-2]) if flip else s for s, flip in zip(case.shapes, flips, strict=True)
@@ -132,7 +132,7 @@ def product(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
         layout,
         work,
         lambda x, y, out: torch.matmul(*operands(x, y), out=out),
-        tw.float32,
+        tw.float32 if tw.default_device() == "cpu" else dtype,
     )
 
 

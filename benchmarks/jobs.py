@@ -35,7 +35,7 @@ def as_torch(x: tw.Tensor) -> torch.Tensor:
 
 def as_numpy(x: torch.Tensor) -> np.ndarray[Any, Any]:
     # NumPy copies integers faster than it copies bfloat16.
-    return np.asarray(x.view(torch.int16) if x.dtype == torch.bfloat16 else x)
+    return np.asarray((x.view(torch.int16) if x.dtype == torch.bfloat16 else x).cpu())
 
 
 def random_input(shape: Sequence[int], dtype: tw.DType) -> tw.Tensor:

@@ -25,11 +25,12 @@ Model = Callable[[tw.Tensor, tw.Tensor], tuple[tw.Tensor, tw.Tensor]]
 
 
 class DistilBert:
-    def __init__(self, folder: Path, dtype: tw.DType = tw.float32) -> None:
+    def __init__(self, folder: Path, dtype: tw.DType = tw.float32, device: str = "cpu") -> None:
+        self.device = device
         config = json.loads((folder / "config.json").read_bytes())
         self.heads, self.layers = config["n_heads"], config["n_layers"]
         self.weights = {
-            name.removeprefix("distilbert."): self.prepare(name, weight).to(dtype)
+            name.removeprefix("distilbert."): self.prepare(name, weight.to(device)).to(dtype)
             for name, weight in tw.load(folder / "model.safetensors").items()
         }
 
@@ -62,6 +63,7 @@ class DistilBert:
     @tw.fusion()
     def __call__(self, ids: tw.Tensor, mask: tw.Tensor) -> tuple[tw.Tensor, tw.Tensor]:
         """The logits of the answer's first and last token. `mask` is false for padding."""
+        ids, mask = ids.to(self.device), mask.to(self.device)
         words = tw.embedding(ids.to(tw.TILE), self.weights["embeddings.word_embeddings.weight"])
         positions = self.weights["embeddings.position_embeddings.weight"][: ids.shape[1]]
         x = self.norm("embeddings.LayerNorm", words + positions)
@@ -100,7 +102,7 @@ def answer(model: Model, tokenizer: Tokenizer, question: str, passage: str) -> s
         used = len(window)
         ids = tw.pad(tw.asarray([window.ids]), (0, LENGTH - used))
         start, end = model(ids, tw.arange(LENGTH)[None] < used)
-        place = tw.arange(LENGTH)
+        place = tw.arange(LENGTH, device=start.device)
         span = best_span(start[0], end[0], (place >= len(asked) + 2) & (place < used - 1))
         found.append(
             (span.score, passage[window.offsets[span.first][0] : window.offsets[span.last][1]])

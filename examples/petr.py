@@ -14,7 +14,7 @@ from tilewise import nn
 
 def sine_encoding(mask: tw.Tensor, features: int) -> tw.Tensor:
     """From (batch, cameras, height, width), true for padding, to 3 * `features` channels."""
-    periods = 10_000 ** (2 * (tw.arange(features) // 2) / features)
+    periods = 10_000 ** (2 * (tw.arange(features, device=mask.device) // 2) / features)
     parts = []
     for dim in (1, 2, 3):
         place = (~mask).cumsum(dim, tw.float32)
@@ -85,16 +85,18 @@ def random_inputs(shape: tuple[int, ...] = (1, 6, 256, 20, 50)) -> tuple[tw.Tens
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=tw.Device, default="cpu")
+    device = parser.parse_args().device
     import petr_in_torch
     import torch
 
     tw.manual_seed(0)
-    model, twin, inputs = Petr().to(tw.TILE), petr_in_torch.Petr(), random_inputs()
+    model, twin, inputs = Petr().to(tw.TILE, device), petr_in_torch.Petr(), random_inputs()
     model.load_state_dict(twin.state_dict())
     with tw.no_grad(), torch.no_grad():
         start = time.perf_counter()
-        found = model(*inputs)
+        found = [it.to("cpu") for it in model(*(it.to(device) for it in inputs))]
         print(f"Tilewise: {time.perf_counter() - start:.2f} s")
         expected = twin(*map(torch.from_dlpack, inputs))
     for ours, theirs in zip(found, expected, strict=True):

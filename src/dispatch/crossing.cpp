@@ -11,7 +11,8 @@ namespace {
 
 using primitives::Operand;
 
-DType plain_type(DType dtype) { return is_block_float(dtype) ? bfloat16 : dtype; }
+/// A cast to bfloat16 would change the codes that stand for NaN.
+DType plain_type(DType dtype) { return is_block_float(dtype) ? float32 : dtype; }
 
 void copy_within(const Operand& dst, const Operand& src) {
   const primitives::Transfer one{.dst = dst, .src = src};

@@ -7,7 +7,7 @@
 namespace tilewise {
 
 /// The same values on `device`. An element that the view repeats is sent once, and block floats
-/// arrive as bfloat16.
+/// arrive as float32.
 class Moved {
  public:
   Moved(const primitives::Operand& src, Device device);

@@ -1,5 +1,6 @@
 #include "nn/update.hpp"
 
+#include "dispatch/update_rule.hpp"
 #include "ops/elementwise.hpp"
 
 #include <cmath>
@@ -15,20 +16,14 @@ const Op update_op(
           return choose(equal(exact.rounded_to(update.parameter.dtype()), rounded), exact, rounded);
         });
       }
-      const auto decayed = [&](In g, In w) {
-        return update.coupled_decay != 0 ? g + w * update.coupled_decay : g;
-      };
+      const UpdateRule<double> rule(update);
       if (update.first) {
-        compute_into(*update.first, {*update.first, update.grad, weight}, [&](In sum, In g, In w) {
-          return sum * update.first_keep + decayed(g, w) * update.first_gain;
-        });
+        compute_into(*update.first, {*update.first, update.grad, weight},
+                     [&](In sum, In g, In w) { return rule.first(sum, g, w); });
       }
       if (update.second) {
         compute_into(*update.second, {*update.second, update.grad, weight},
-                     [&](In sum, In g, In w) {
-                       const Expr term = decayed(g, w);
-                       return sum * update.second_keep + term * (1 - update.second_keep) * term;
-                     });
+                     [&](In sum, In g, In w) { return rule.second(sum, g, w); });
       }
       if (const auto& largest = update.largest_second)
         compute_into(*largest, {*largest, *update.second}, instruction<Opcode::maximum>);
@@ -36,12 +31,7 @@ const Op update_op(
                    {weight, update.grad, update.first.value_or(weight),
                     update.largest_second.value_or(update.second.value_or(weight))},
                    [&](In w, In g, In first, In second) {
-                     Expr change = decayed(g, w) * update.grad_rate;
-                     if (update.first) change = change + first * update.first_rate;
-                     if (update.second)
-                       change =
-                           change / (second.apply(Opcode::sqrt) * update.root_gain + update.eps);
-                     return w * update.shrink - change;
+                     return rule.stepped(w, g, first, second.apply(Opcode::sqrt));
                    });
       if (update.master) transfer(update.parameter, weight);
     });

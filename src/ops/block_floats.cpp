@@ -14,6 +14,13 @@ void for_each_offset(const View& view, int dim, int64_t offset, const Visit& vis
     for_each_offset(view, dim + 1, offset + view.axes[dim].offset(i), visit);
 }
 
+/// The bytes of whole matrices, as one axis of uint8.
+Operand packed_bytes(const Tensor& packed) {
+  View view = dense_view(Ints{static_cast<int64_t>(packed.nbytes())});
+  view.base = static_cast<std::byte*>(packed.data()) - packed.storage()->data();
+  return {*packed.storage(), uint8, view};
+}
+
 void merge_into_blocks(const Tensor& dst, const Operand& src) {
   const Tensor values =
       new_tensor("copy_", dst.shape().sizes(), float32, Layout::row_major(), Device::cpu());
@@ -80,12 +87,6 @@ Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout la
                            dense_corner(sizes, padded.sizes(), layout), {padding.value});
 }
 
-Operand packed_bytes(const Tensor& packed) {
-  View view = dense_view(Ints{static_cast<int64_t>(packed.nbytes())});
-  view.base = static_cast<std::byte*>(packed.data()) - packed.storage()->data();
-  return {*packed.storage(), uint8, view};
-}
-
 void clear_packed(const Tensor& packed) {
   const Operand bytes = packed_bytes(packed);
   transfer(bytes, Constant("fill_", 0, uint8).like(bytes.view));
@@ -97,6 +98,15 @@ bool has_whole_matrices(const Tensor& packed) {
   return packed.is_contiguous() && own.rows == stored.rows && own.columns == stored.columns &&
          (packed.numel() == 0 ||
           packed.view().base % stored.layout.pad({own.rows, own.columns}).volume() == 0);
+}
+
+bool copy_packed(const Tensor& dst, const Tensor& src) {
+  const bool is_alike = is_packed(src) && dst.dtype() == src.dtype() &&
+                        dst.layout() == src.layout() && dst.shape() == src.shape() &&
+                        src.storage()->packing->is_clean && has_whole_matrices(src) &&
+                        has_whole_matrices(dst);
+  if (is_alike) transfer(packed_bytes(dst), packed_bytes(src));
+  return is_alike;
 }
 
 void write_packed(const Tensor& dst, const Operand& src) {

@@ -12,14 +12,15 @@ inline bool is_packed(const Tensor& tensor) { return is_block_float(tensor.dtype
 Tensor new_packed(std::string_view op, const Ints& sizes, DType dtype, Layout layout, Device device,
                   const Padding& padding = {});
 
-/// The bytes of whole matrices, as one axis of uint8.
-Operand packed_bytes(const Tensor& packed);
-/// Sets those bytes to zero.
+/// Sets all bytes of whole matrices to zero.
 void clear_packed(const Tensor& packed);
 
 /// Quantizes `src`, which has the same extents and is apart, into any view of block floats.
 /// Elements that share a block with the view keep their values as far as its new exponent allows.
 void write_packed(const Tensor& dst, const Operand& src);
+
+/// Copies the bytes, if both are whole matrices of one kind. Returns whether they are.
+bool copy_packed(const Tensor& dst, const Tensor& src);
 
 /// Whether the view has whole matrices of its storage, each with all its blocks in order.
 bool has_whole_matrices(const Tensor& packed);

@@ -3,6 +3,7 @@ add_executable(tilewise_tests ${sources})
 target_link_libraries(tilewise_tests PRIVATE tilewise GTest::gtest_main GTest::gmock)
 target_compile_options(tilewise_tests PRIVATE ${TILEWISE_WARNINGS})
 add_test(NAME tilewise_tests COMMAND tilewise_tests --gtest_brief=1)
+add_dependencies(checks tilewise_tests)
 
 # Installs the library, then builds and runs the examples against the installed copy alone.
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)

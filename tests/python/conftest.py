@@ -13,7 +13,29 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=5000)
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=15)
 settings.load_profile("quick")
+
+# These are for a GPU, or for the emulator that `make test` runs them on.
+collect_ignore = [] if "cuda" in tw.backends() else ["test_cuda.py"]
+
+
+def pytest_collection_modifyitems(items):
+    """Drops what has no meaning on a backend: the host's memory, and the cpu backend's vectors."""
+
+    def applies(item):
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        if chosen.get("backend") == "cuda" and item.get_closest_marker("host_only"):
+            return False
+        best = tw.instruction_sets()[0]
+        has_vectors = chosen.get("backend") in ("cpu", "fusion")
+        return has_vectors or chosen.get("instruction_set", best) == best
+
+    items[:] = filter(applies, items)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "host_only: it is about tensors in the memory of the host")
 
 
 @pytest.fixture(autouse=True, params=[*tw.backends(), "fusion"])

@@ -1,4 +1,7 @@
-"""TT-NN's layouts in NumPy alone, so that tests never check Tilewise against itself."""
+"""TT-NN's layouts in NumPy alone, so that tests never check Tilewise against itself.
+
+PyTorch is imported where it is used, because each process of an MPI job imports this.
+"""
 
 import math
 
@@ -6,7 +9,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tilewise as tw
-import torch
 
 LAYOUTS = [
     tw.ROW_MAJOR,
@@ -29,6 +31,8 @@ def numpy_dtype(dtype):
 
 
 def torch_dtype(dtype):
+    import torch
+
     return getattr(torch, dtype.name.rstrip("_"))
 
 
@@ -41,11 +45,15 @@ def bits(array):
 
 
 def to_torch(array):
+    import torch
+
     dtype = torch_dtype(tilewise_dtype(array))
     return torch.from_numpy(bits(array).copy()).view(dtype)
 
 
 def from_torch(tensor):
+    import torch
+
     if tensor.dtype == torch.bfloat16:
         return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
     return tensor.detach().numpy()
@@ -96,11 +104,10 @@ def make(array, layout=tw.ROW_MAJOR, padding=None):
     if padding is None:
         padding = np.nan if dtype.is_floating_point else np.invert(np.zeros((), array.dtype))
     buffer = bits(lay_out(array, layout, padding))
-    if not OWN_MEMORY:
+    if not OWN_MEMORY and tw.default_device() == "cpu":
         return tw.frombuffer(buffer, array.shape, dtype, layout)
-    return tw.frombuffer(buffer, array.shape, dtype, layout, np.asarray(padding).item()).clone()[
-        ...
-    ]
+    borrowed = tw.frombuffer(buffer, array.shape, dtype, layout, np.asarray(padding).item())
+    return borrowed.to(tw.default_device(), copy=True)[...]
 
 
 def normal(shape, dtype=tw.float32, seed=0, mean=0.0, deviation=1.0):
@@ -110,6 +117,8 @@ def normal(shape, dtype=tw.float32, seed=0, mean=0.0, deviation=1.0):
 
 def wide(array):
     """As a float64 torch tensor."""
+    import torch
+
     return torch.from_numpy(np.asarray(array).astype(np.float64))
 
 
@@ -141,7 +150,8 @@ def assert_close(tensor, expected, dtype, ulps=4, scale=0.0):
 
 def assert_same(tensor, expected, layout=None):
     """Shape, dtype and every bit agree, and the padding is zero."""
-    expected = from_torch(expected) if isinstance(expected, torch.Tensor) else np.asarray(expected)
+    is_torch = type(expected).__module__.startswith("torch")
+    expected = from_torch(expected) if is_torch else np.asarray(expected)
     assert tensor.shape == expected.shape
     assert tensor.dtype is tilewise_dtype(expected)
     assert layout is None or tensor.layout == layout

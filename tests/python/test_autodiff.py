@@ -132,6 +132,7 @@ def test_a_changed_saved_tensor_is_an_error(write):
     assert (x.grad, early.grad) == (None, None)
 
 
+@pytest.mark.host_only
 def test_writes_by_other_libraries_cannot_change_a_gradient():
     x, owned, later = leaf(1, 1), tw.ones(2), tw.ones(2)
     array, lent = np.ones(2, np.float32), owned.numpy()
@@ -190,6 +191,7 @@ def test_out_takes_the_history_of_the_result():
     assert (x.grad.tolist(), old.grad) == ([2, 4], None)
 
 
+@pytest.mark.host_only
 def test_saved_tensors_are_freed_by_the_pass():
     """A borrowed array lives exactly as long as something holds its storage."""
     array = np.ones(2, np.float32)

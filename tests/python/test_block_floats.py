@@ -74,7 +74,7 @@ def packed(array, dtype, layout=tw.TILE):
     outside = lay_out(np.zeros(np.shape(array), bool), layout, True).reshape(-1, 16)
     shared[outside.all(1)], sizes[outside] = 255, 2 ** BITS[dtype] - 1
     data = bytearray(to_bytes(shared, signs, sizes, dtype, layout))
-    return tw.frombuffer(data, np.shape(array), dtype, layout)
+    return tw.frombuffer(data, np.shape(array), dtype, layout).to(tw.default_device())
 
 
 def assert_values(tensor, expected):

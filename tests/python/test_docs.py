@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from oracle import cpu_only
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -13,6 +14,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.host_only
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_samples_run_and_their_assertions_hold(page):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
@@ -20,6 +22,7 @@ def test_samples_run_and_their_assertions_hold(page):
     exec(compile(code, page.name, "exec"), {})
 
 
+@cpu_only
 def test_the_coverage_table_is_that_of_the_code():
     page = subprocess.check_output([sys.executable, ROOT / "scripts/ttnn_coverage.py"], text=True)
     assert page == (ROOT / "docs/ttnn-coverage.md").read_text(), "run make format"

@@ -53,7 +53,8 @@ SPECIALS = [
 def assert_equal(tensor, expected):
     """As `assert_same`, but any NaN is as good as another, and so is either zero."""
     assert torch_dtype(tensor.dtype) == expected.dtype
-    torch.testing.assert_close(torch.from_dlpack(tensor), expected, rtol=0, atol=0, equal_nan=True)
+    found = torch.from_dlpack(tensor.to("cpu"))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
 
 
 EXACT_BINARY = """add sub mul maximum minimum eq ne lt le gt ge logical_and logical_or logical_xor

@@ -182,6 +182,18 @@ def test_bad_calls_name_the_cause_and_change_nothing(call, error, message, layou
     assert_same(x, array)
 
 
+def test_a_backend_that_is_not_usable_says_why():
+    reasons = tw.backends(reasons=True)
+    assert tw.backends() == [name for name, reason in reasons.items() if reason is None]
+    assert {"cpu", "reference", "cuda", "torch"} <= set(reasons)
+    if reasons["cuda"]:
+        with pytest.raises(ValueError, match=re.escape(f"'cuda' is not usable: {reasons['cuda']}")):
+            tw.ones(1).to("cuda")
+    with pytest.raises(ValueError, match=r"missing\.so is not usable.*No such file"):
+        tw.load_backend("missing.so")
+
+
+@pytest.mark.host_only
 def test_read_only_memory_is_never_written():
     array = np.zeros((4, 4), np.float32)
     array.flags.writeable = False
@@ -193,6 +205,7 @@ def test_read_only_memory_is_never_written():
         assert not x.numpy().any()
 
 
+@pytest.mark.host_only
 def test_borrowed_windows_that_overlap_are_not_written():
     windows = np.lib.stride_tricks.sliding_window_view(np.zeros(9), 3, writeable=True)
     with pytest.raises(ValueError, match="share memory"):

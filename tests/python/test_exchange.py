@@ -13,6 +13,7 @@ from strategies import views
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.host_only
 def test_numpy_is_shared_both_ways(dtype):
     array = random_bits((6, 7, 8), dtype)[::-1, 1::2].transpose(2, 0, 1)
     x = tw.asarray(array)
@@ -28,6 +29,7 @@ def test_numpy_is_shared_both_ways(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.host_only
 def test_torch_is_shared_both_ways(dtype):
     source = to_torch(random_bits((6, 7), dtype)).T[1:]
     for x in (tw.asarray(source), tw.from_dlpack(source), tw.from_dlpack(source.__dlpack__())):
@@ -41,6 +43,7 @@ def test_torch_is_shared_both_ways(dtype):
 
 
 @given(views())
+@pytest.mark.host_only
 def test_any_view_reaches_torch(pair):
     tensor, array = pair
     np.testing.assert_array_equal(bits(from_torch(torch.from_dlpack(tensor))), bits(array))
@@ -51,6 +54,7 @@ def test_torch_tensors_with_pending_state():
     assert tw.asarray(torch.tensor([2j]).conj().imag).tolist() == [-2]
 
 
+@pytest.mark.host_only
 def test_a_copy_can_be_demanded_or_refused():
     plain, tiled = tw.ones(2, 3), tw.ones(2, 3, layout=tw.TILE)
     assert np.from_dlpack(plain, copy=True).ctypes.data != plain.data_ptr()
@@ -60,6 +64,7 @@ def test_a_copy_can_be_demanded_or_refused():
         np.asarray(tiled, copy=False)
 
 
+@pytest.mark.host_only
 def test_memory_lives_as_long_as_its_last_user():
     array = np.arange(100_000)
     alive = weakref.ref(array)
@@ -73,6 +78,7 @@ def test_memory_lives_as_long_as_its_last_user():
     assert alive() is None
 
 
+@pytest.mark.host_only
 def test_read_only_memory_stays_read_only():
     array = np.arange(6.0)
     array.flags.writeable = False
@@ -123,7 +129,8 @@ def test_python_protocols():
     assert (len(x), float(x[0, 0]), int(x[0, 0]), bool(x[0, 1])) == (2, 1.5, 1, False)
     assert f"{x[0, 0]:.2f}" == "1.50"
     assert "abc"[tw.asarray(1)] == "b"
-    assert x.device == tw.Device("cpu") == "cpu"
+    assert x.device == tw.default_device()
+    assert x.to("cpu").device == tw.Device("cpu") == "cpu"
     assert {tw.Tile(32, 32): 1}[x.layout] == 1
 
 
@@ -152,6 +159,7 @@ def test_a_stored_pickle_opens():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.host_only
 def test_memory_at_any_alignment_is_borrowed(dtype, layout):
     # Checkpoints whose header has an odd length are mapped like this.
     array = random_bits((70, 50), dtype)

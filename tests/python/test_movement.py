@@ -149,6 +149,7 @@ def test_an_overlapping_write_acts_as_if_the_source_were_copied_first(layout, da
     assert_same(x, array)
 
 
+@pytest.mark.host_only
 def test_overlap_is_seen_through_separate_borrows():
     array = np.arange(100_000, dtype=np.int32)
     tw.asarray(array[1:]).copy_(tw.asarray(array[:-1]))
@@ -157,6 +158,6 @@ def test_overlap_is_seen_through_separate_borrows():
 
 def test_calls_that_change_nothing_return_the_tensor_itself(layout):
     x = tw.zeros(3, 5, layout=layout)
-    assert x.contiguous() is x.to(layout, tw.float32, "cpu") is x.float() is x.fill_(2) is x
+    assert x.contiguous() is x.to(layout, tw.float32, x.device) is x.float() is x.fill_(2) is x
     assert x.copy_(x) is x
     assert x.clone().data_ptr() != x.data_ptr()

@@ -1,6 +1,8 @@
+import pytest
 import tilewise as tw
 
 
+@pytest.mark.host_only
 def test_small_tensors():
     assert repr(tw.asarray(True)) == "Tensor(True, shape=[], dtype=bool, layout=ROW_MAJOR)"
     assert repr(tw.empty(0, 3)) == "Tensor([], shape=[0, 3], dtype=float32, layout=ROW_MAJOR)"

@@ -96,6 +96,7 @@ def test_reshapes_of_whole_tiles(shape, layout, data):
 
 
 @given(views())
+@pytest.mark.host_only
 def test_row_major_view_works_exactly_where_numpy_needs_no_copy(pair):
     array = pair[1]
     try:

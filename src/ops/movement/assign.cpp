@@ -15,6 +15,7 @@ void write(const Tensor& dst, const Operand& src) {
 const Op copy_op(
     "copy_", +[](const Tensor& input, const Tensor& src) {
       const Tensor apart = apart_from(input, src);
+      if (copy_packed(input, apart)) return;
       write(input, {apart, broadcast_source("copy_", apart, input.shape().sizes())});
     });
 

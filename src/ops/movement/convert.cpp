@@ -13,12 +13,7 @@ const Op convert_op(
     +[](const Tensor& input, DType dtype, Layout layout, Device device, const Padding& padding) {
       if (is_block_float(dtype)) {
         Tensor packed = new_packed("to", input.shape().sizes(), dtype, layout, device, padding);
-        if (dtype == input.dtype() && layout == input.layout() && has_whole_matrices(input) &&
-            input.storage()->packing->is_clean) {
-          transfer(packed_bytes(packed), packed_bytes(input));
-        } else {
-          write_packed(packed, input);
-        }
+        if (!copy_packed(packed, input)) write_packed(packed, input);
         return packed;
       }
       Tensor output = new_tensor("to", input.shape().sizes(), dtype, layout, device, padding);
