@@ -37,6 +37,10 @@ tilewise_require(
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
+# Kernels and benchmarks hold vectors in arrays, which needs a fixed vector width.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()
 tilewise_require(
   TBB libtbb-dev https://github.com/uxlfoundation/oneTBB/archive/refs/tags/v2022.0.0.tar.gz
   OPTIONS TBB_TEST=OFF TBB_STRICT=OFF TBBMALLOC_BUILD=OFF TBB_INSTALL=OFF BUILD_SHARED_LIBS=OFF)

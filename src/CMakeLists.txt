@@ -30,14 +30,10 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_options(tilewise PRIVATE LINKER:-Bsymbolic-functions)
 endif()
 
-# The kernels hold vectors in arrays, which needs a fixed vector width: no SVE, and on x86 a
-# baseline with shuffles.
+# The kernels need a baseline with shuffles.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(tilewise PRIVATE -mssse3)
   target_compile_definitions(tilewise PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_SSSE3|HWY_AVX2|HWY_AVX3))")
-else()
-  target_compile_definitions(
-    tilewise PRIVATE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endif()
 
 # GCC would otherwise move each step of a formula next to its use, and so undo pack-inl.hpp.

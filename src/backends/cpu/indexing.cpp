@@ -238,7 +238,9 @@ void add_in_order(const Indexed& dst, const Operand& src, Views views, bool by_r
         for (const auto [at, lanes] : runs.all) {
           std::byte* const to = batch.chosen[i] + at[1];
           const std::byte* const from = batch.walked[i] + at[0];
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
           for (int64_t k = 0; k < lanes; ++k)
             accumulate<T>(to + k * sizeof(T), from + k * sizeof(T));
         }

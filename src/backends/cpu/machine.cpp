@@ -16,9 +16,9 @@ namespace {
 const std::vector<int64_t>& usable_targets() {
   static const std::vector<int64_t> targets = [] {
     std::vector<int64_t> found;
-    for (int64_t rest = hwy::SupportedTargets() & HWY_TARGETS; rest != 0; rest &= rest - 1) {
-      found.push_back(rest & -rest);
-    }
+    // Highway 1.0.3 reports no NEON on a processor without AES, but falls back to it.
+    const int64_t usable = (hwy::SupportedTargets() & HWY_TARGETS) | HWY_STATIC_TARGET;
+    for (int64_t rest = usable; rest != 0; rest &= rest - 1) found.push_back(rest & -rest);
     return found;
   }();
   return targets;

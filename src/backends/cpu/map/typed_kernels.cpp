@@ -17,7 +17,9 @@ template <Opcode op, class T>
 void run(std::byte* out, const std::byte* first, const std::byte* second, const std::byte* third,
          int64_t count) {
   // The output is apart from an input, or is that input.
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
   for (int64_t i = 0; i < count; ++i) scalar::apply<op, T>(out, first, second, third, i);
 }
 
