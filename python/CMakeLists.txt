@@ -40,6 +40,9 @@ nanobind_add_stub(
   _native_stub MODULE _native OUTPUT ${package}/_native.pyi PYTHON_PATH ${package}
   PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt INCLUDE_PRIVATE
   DEPENDS _native stub_patterns.txt)
+if(TARGET tilewise_mpi)
+  add_dependencies(_native_stub tilewise_mpi)
+endif()
 
 if(SKBUILD)
   install(TARGETS _native tilewise LIBRARY DESTINATION tilewise)

@@ -16,6 +16,7 @@ void bind_collectives(nb::module_& module) {
       .value("prod", ReduceOp::prod)
       .value("max", ReduceOp::max)
       .value("min", ReduceOp::min);
+  module.def("_init", &distributed::init);
   module.def("_rank", &rank);
   module.def("_world_size", &world_size);
   module.def("_abort", &distributed::abort);

@@ -43,6 +43,7 @@ def init() -> None:
 
     From then on, an exception that nothing catches ends the whole job.
     """
+    _native._init()
     if _native._world_size() == 1:
         return
     report = sys.excepthook

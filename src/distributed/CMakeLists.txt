@@ -10,6 +10,8 @@ endif()
 if(TILEWISE_MPI AND MPI_CXX_FOUND)
   tilewise_add_plugin(mpi mpi/plugin.cpp)
   target_link_libraries(tilewise_mpi PRIVATE MPI::MPI_CXX)
+  # A cluster's MPI is seldom in the system's folders.
+  set_target_properties(tilewise_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 else()
   message(STATUS "Building without MPI (libopenmpi-dev): each program is a world of one")
 endif()

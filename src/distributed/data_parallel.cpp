@@ -1,7 +1,9 @@
+#include <tilewise/borrow.hpp>
 #include <tilewise/distributed/collectives.hpp>
 #include <tilewise/distributed/data_parallel.hpp>
 #include <tilewise/ops/creation.hpp>
 #include <tilewise/ops/views.hpp>
+#include <tilewise/runtime.hpp>
 
 #include "autodiff/backward.hpp"
 #include "core/arithmetic.hpp"
@@ -25,17 +27,29 @@ int64_t gradient_bytes(const Tensor& parameter) {
   return parameter.numel() * itemsize(gradient_type(parameter));
 }
 
-/// Gradients of one dtype that travel together, in one run on the host. After them comes an
-/// element for each, which tells whether any process has that gradient.
+/// Tiles travel as they lie, unless that would send padding.
+Layout travel_layout(const Tensor& parameter) {
+  const Layout layout = parameter.layout();
+  return layout.pad(parameter.shape()).volume() == parameter.numel() ? layout : Layout::row_major();
+}
+
+/// Gradients of one dtype that travel together, in one run on the host. After them comes a mark
+/// for each, which tells whether any process has that gradient.
 class Bucket {
  public:
-  explicit Bucket(Tensors parameters) : parameters_(std::move(parameters)) {
+  explicit Bucket(Tensors parameters)
+      : parameters_(std::move(parameters)), run_(run_for(parameters_)) {
+    auto* next = static_cast<std::byte*>(run_.data());
     for (const Tensor& parameter : parameters_) {
-      starts_.push_back(starts_.back() + parameter.numel());
-      contents_ += (contents_.empty() ? "" : ", ") + described(parameter);
+      const Layout layout = travel_layout(parameter);
+      const std::span bytes(next, static_cast<std::size_t>(gradient_bytes(parameter)));
+      places_.push_back(from_bytes(bytes, parameter.shape(), run_.dtype(), layout,
+                                   Access::exclusive, run_.storage()));
+      next += bytes.size();
+      fmt::format_to(std::back_inserter(contents_), "{}{}", contents_.empty() ? "" : ", ",
+                     described(parameter));
+      if (layout.is_tiled()) contents_ += " in " + text(layout);
     }
-    run_ = empty({starts_.back() + std::ssize(parameters_)},
-                 {gradient_type(parameters_[0]), Device::cpu()});
   }
 
   const Tensors& parameters() const { return parameters_; }
@@ -46,38 +60,43 @@ class Bucket {
     if (packed_[i]) return;
     packed_[i] = true;
     const OptionalTensor grad = parameters_[i].grad();
-    grad ? place_of(i).copy_(*grad) : place_of(i).fill_(0);
-    select(marks(), 0, i).fill_(grad ? 1 : 0);
+    grad ? places_[i].copy_(*grad) : places_[i].fill_(0);
+    select(marks_, 0, i).fill_(grad ? 1 : 0);
+    // The pass can then reuse the gradient's memory, which is in the cache.
+    if (grad && can_keep_place(i)) parameters_[i].set_grad(places_[i]);
   }
 
   void average() const {
     collective(
         op, [&] { return Terms{contents_}; },
-        [&](const Ints& /*sizes*/) { fold_everywhere(*run_, *run_, ReduceOp::mean); });
+        [&](const Ints& /*sizes*/) { fold_everywhere(run_, run_, ReduceOp::mean); });
   }
 
   void unpack() const {
-    const std::vector<bool> exists = marks().to_vector<bool>();
-    for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (!exists[i]) continue;
-      const Tensor& parameter = parameters_[i];
-      if (!parameter.grad()) parameter.set_grad(empty_like(parameter, run_->dtype()));
-      parameter.grad()->copy_(place_of(i));
+    const std::vector<bool> exists = marks_.to_vector<bool>();
+    for (std::size_t i = 0; const Tensor& parameter : parameters_) {
+      if (exists[i]) parameter.set_grad(places_[i].to({parameter.layout(), parameter.device()}));
+      ++i;
     }
   }
 
  private:
-  Tensor marks() const { return narrow(*run_, 0, starts_.back(), std::ssize(parameters_)); }
-  Tensor place_of(std::size_t i) const {
-    return view(narrow(*run_, 0, starts_[i], parameters_[i].numel()),
-                parameters_[i].shape().sizes());
+  static Tensor run_for(const Tensors& parameters) {
+    int64_t size = 0;
+    for (const Tensor& parameter : parameters) size += parameter.numel() + 1;
+    return empty({size}, {gradient_type(parameters[0]), Device::cpu()});
+  }
+
+  bool can_keep_place(std::size_t i) const {
+    return parameters_[i].device().is_host() && parameters_[i].layout() == places_[i].layout();
   }
 
   Tensors parameters_;
-  Ints starts_{0};
+  Tensor run_;
+  Tensor marks_ = narrow(run_, 0, -std::ssize(parameters_), std::ssize(parameters_));
+  Tensors places_;
   std::string contents_;
   std::vector<bool> packed_ = std::vector<bool>(parameters_.size());
-  OptionalTensor run_;
 };
 
 /// From the last parameter to the first, which is about the order that gradients are complete in.
@@ -101,6 +120,11 @@ std::vector<Bucket> buckets_of(const Tensors& parameters, std::optional<int64_t>
   return buckets;
 }
 
+/// Through shared memory it is the cores that move the data, so one core has nothing to overlap.
+bool can_overlap() {
+  return transport().serves_any_thread() && (transport().spans_machines() || get_num_threads() > 1);
+}
+
 /// The buckets of one backward pass. All processes send them in the same order, whatever order
 /// their gradients come in.
 class Averaging {
@@ -117,7 +141,8 @@ class Averaging {
     const auto found = places_.find(&complete);
     if (found == places_.end()) return;
     found->second.first->pack(found->second.second);
-    while (started_ + 1 < buckets_.size() && buckets_[started_].is_packed()) start_next();
+    while (overlaps_ && started_ + 1 < buckets_.size() && buckets_[started_].is_packed())
+      start_next();
   }
 
   void wait() {
@@ -137,17 +162,16 @@ class Averaging {
  private:
   // MPI moves data only while a thread is inside it.
   void start_next() {
-    const auto policy =
-        transport().serves_any_thread() ? std::launch::async : std::launch::deferred;
-    under_way_ = std::async(
-        policy, [&bucket = buckets_[started_++], before = std::move(under_way_)]() mutable {
-          if (before.valid()) before.get();
-          bucket.average();
-        });
+    under_way_ = std::async(std::launch::async, [&bucket = buckets_[started_++],
+                                                 before = std::move(under_way_)]() mutable {
+      if (before.valid()) before.get();
+      bucket.average();
+    });
   }
 
   std::vector<Bucket> buckets_;
   std::unordered_map<const autodiff::Node*, std::pair<Bucket*, std::size_t>> places_;
+  bool overlaps_ = can_overlap();
   std::size_t started_ = 0;
   std::future<void> under_way_;
 };

@@ -12,8 +12,11 @@
 namespace tilewise::distributed {
 namespace {
 
-/// A part is packed, sent and read again while it is in L2 or L3.
-constexpr int64_t part_bytes = 512 * kib;
+/// A round is packed, sent and read again while it is in the cache, but each message has its cost.
+int64_t part_bytes() {
+  return std::max(2 * mib / std::max<int64_t>(world_size() - 1, 1), 256 * kib);
+}
+
 /// MPI's broadcast is a pipeline, which needs long messages.
 constexpr int64_t broadcast_part_bytes = 16 * mib;
 
@@ -68,7 +71,7 @@ class Rounds {
  public:
   Rounds(const Tensors& outgoing, int64_t incoming_parts) : count_(incoming_parts) {
     for (const Tensor& tensor : outgoing)
-      count_ = std::max(count_, outgoing_.emplace_back(tensor, part_bytes).count());
+      count_ = std::max(count_, outgoing_.emplace_back(tensor, part_bytes()).count());
   }
 
   int64_t count() const { return count_; }
@@ -101,7 +104,7 @@ void exchange_and_place(const Tensors& outgoing, const Tensors& incoming) {
   std::vector<Message> messages;
   int64_t most_parts = 0;
   for (const Tensor& tensor : incoming)
-    most_parts = std::max(most_parts, messages.emplace_back(tensor, part_bytes).count());
+    most_parts = std::max(most_parts, messages.emplace_back(tensor, part_bytes()).count());
   const Rounds rounds(outgoing, most_parts);
   for (int64_t round = 0; round < rounds.count(); ++round) {
     std::vector<std::pair<Tensor, Tensor>> arrivals;
@@ -117,8 +120,8 @@ void exchange_and_place(const Tensors& outgoing, const Tensors& incoming) {
 }
 
 void exchange_and_fold(const Tensors& outgoing, const Tensor& result, ReduceOp op) {
-  const Message own(outgoing[rank()], part_bytes);
-  const Message folded(result, part_bytes);
+  const Message own(outgoing[rank()], part_bytes());
+  const Message folded(result, part_bytes());
   const Rounds rounds(outgoing, folded.count());
   for (int64_t round = 0; round < rounds.count(); ++round) {
     Tensors terms;
@@ -135,8 +138,8 @@ void exchange_and_fold(const Tensors& outgoing, const Tensor& result, ReduceOp o
 
 // Each element is folded by one process, which is why all get the same bits.
 void fold_everywhere(const Tensor& input, const Tensor& result, ReduceOp op) {
-  const Message terms(input, part_bytes * world_size());
-  const Message results(result, part_bytes * world_size());
+  const Message terms(input, part_bytes() * world_size());
+  const Message results(result, part_bytes() * world_size());
   for (int64_t i = 0; i < terms.count(); ++i) {
     const Tensor part = results.part(i);
     const Tensor run = run_for(part);

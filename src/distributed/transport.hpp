@@ -19,6 +19,7 @@ class Transport {
 
   virtual std::int64_t rank() const = 0;
   virtual std::int64_t size() const = 0;
+  virtual bool spans_machines() const = 0;
   virtual bool serves_any_thread() const = 0;
 
   /// `all` has an equal place for each process, and this one's is filled.

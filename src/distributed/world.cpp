@@ -18,6 +18,7 @@ class Alone final : public Transport {
  public:
   int64_t rank() const override { return 0; }
   int64_t size() const override { return 1; }
+  bool spans_machines() const override { return false; }
   bool serves_any_thread() const override { return true; }
   void all_gather(Bytes /*all*/) override {}
   void broadcast(Bytes /*bytes*/, int64_t /*src*/) override {}
@@ -178,7 +179,11 @@ void refuse(std::string_view op, const std::exception_ptr& error) {
   compare(stand_of(error));
 }
 
-void init() { transport(); }
+void init() {
+  const LongCall long_call(parallel_bytes);
+  transport();
+}
+
 int64_t rank() { return transport().rank(); }
 int64_t world_size() { return transport().size(); }
 

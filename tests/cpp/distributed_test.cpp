@@ -18,8 +18,8 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 std::vector<float> counting(int64_t count, int64_t start = 0, int64_t step = 1) {
-  std::vector<float> values;
-  for (int64_t i = 0; i < count; ++i) values.push_back(static_cast<float>(start + i * step));
+  std::vector<float> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(start + i * step);
   return values;
 }
 
@@ -61,7 +61,10 @@ TEST(Distributed, GradientsTravelWhileTheBackwardPassGoesOn) {
   });
   register_backend(watcher);
   const BackendScope scope(watcher.name());
+  const int threads = get_num_threads();
+  set_num_threads(2);
   parallel.backward(sum(embedding(arange(3), table) * gain) * rank());
+  set_num_threads(threads);
   EXPECT_EQ(seen, expected);
   EXPECT_THAT(gain.grad()->to_vector<float>(), Each(1.5F * static_cast<float>(world_size() - 1)));
 }

@@ -29,8 +29,8 @@ RANK, WORLD = dist.rank(), dist.world_size()
 LAST = WORLD - 1
 common, own = np.random.default_rng(0), np.random.default_rng([1, RANK])
 SHAPES = [(1,), (5,), (0, 3), (2, 0, 4), (3, 1), (33, 50), (3, 17, 40), (2, 3, 1, 2, 35, 3)]
-# These need several rounds, and end in ragged ones.
-LARGE = [((500, 701), 1, tw.int64), ((3, 5, 20_001), 1, tw.float64)]
+# It needs several rounds, and ends in a ragged one.
+LARGE = (1100, 1001), 1, tw.int64
 UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 CHECKS = []
 
@@ -49,8 +49,7 @@ def awkward(array):
     layout = pick(own, [tw.ROW_MAJOR, tw.TILE, pick(own, LAYOUTS)])
     if array.ndim == 0 or own.integers(3) == 0:
         return make(array, layout)
-    is_large = array.size > 10**5
-    order = np.roll(range(array.ndim), 0 if is_large and array.ndim > 2 else own.integers(3))
+    order = np.roll(range(array.ndim), own.integers(3))
     moved, start, step = array.transpose(order), own.integers(20), pick(own, [1, 1, -1, 2])
     whole = random_bits(
         (*moved.shape[:-1], start + moved.shape[-1] * abs(step)), tw.asarray(array).dtype
@@ -64,7 +63,7 @@ def cases():
     for shape in SHAPES:
         for dim in range(len(shape)):
             yield shape, dim, pick(common, DTYPES)
-    yield from LARGE
+    yield LARGE
 
 
 def seed():
@@ -115,7 +114,7 @@ def broadcast():
 def all_reduce():
     each_op = [((19, 37), op, it) for op in UFUNCS for it in (FLOATS if op == "mean" else DTYPES)]
     each_shape = [(shape, "sum", it) for shape in [(), *SHAPES] for it in (tw.float32, tw.bfloat16)]
-    for shape, op, dtype in each_op + each_shape + [(shape, "sum", it) for shape, _, it in LARGE]:
+    for shape, op, dtype in each_op + each_shape + [(LARGE[0], "sum", LARGE[2])]:
         arrays = [numbers(shape, dtype) for _ in range(WORLD)]
         assert_gives(dist.all_reduce, arrays[RANK], combined(arrays, op), op)
 
@@ -330,15 +329,17 @@ def disagreements_raise_everywhere():
 @check
 def gradients_are_averaged():
     # The loss is the sum of weight * factor over those weights that a process uses.
-    shapes = [(33, 50), (7,), (), (0, 3), (3, 20, 17), (300, 700), (5, 5), (4,)]
+    shapes = [(33, 50), (7,), (), (0, 3), (3, 20, 17), (64, 96), (5, 5), (4,)]
     dtypes = [tw.float32, tw.float32, tw.float64, tw.float32, tw.bfloat16, *[tw.float32] * 3]
     users = [range(WORLD)] * 6 + [[LAST], []]
-    for bucket_bytes in [1, 7000, None]:
+    for bucket_bytes, threads in [(1, 2), (7000, 2), (7000, 1), (None, 2)]:
+        # With one thread, buckets wait for the end of the pass.
+        tw.set_num_threads(threads)
         starts, factors = (
             [[numbers(*it) for _ in range(WORLD)] for it in zip(shapes, dtypes, strict=True)]
             for _ in range(2)
         )
-        weights = [make(it[RANK], pick(own, LAYOUTS)).clone().requires_grad_() for it in starts]
+        weights = [make(it[RANK], pick(common, LAYOUTS)).clone().requires_grad_() for it in starts]
         frozen = tw.full((2,), float(RANK))
         parallel = dist.DataParallel([*weights, weights[0], frozen], bucket_bytes)
         assert frozen.tolist() == [0, 0]

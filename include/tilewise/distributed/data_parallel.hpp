@@ -15,6 +15,7 @@ class DataParallel {
   /// `loss.backward()`, after which each parameter's `grad` is the mean over the processes. A
   /// bucket travels as soon as its gradients are complete, while the pass goes on. What earlier
   /// passes have left in `grad` is part of the mean, and a process with no gradient counts as zero.
+  /// Each parameter must have the same layout on all processes.
   void backward(const Tensor& loss) const;
 
  private:

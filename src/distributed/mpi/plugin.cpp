@@ -26,10 +26,10 @@ int asked(int (*query)(int*)) {
 
 int count_of(Bytes bytes) { return static_cast<int>(bytes.size()); }
 
-/// `MPI_Waitall` would spin, on a core that a backward pass or the awaited process may need.
+/// Spins, then yields, then sleeps. `MPI_Waitall` would only spin, on a core that a backward pass
+/// or the awaited process may need.
 void wait(std::span<MPI_Request> requests) {
   const auto start = std::chrono::steady_clock::now();
-  constexpr auto spin = 50us;
   while (true) {
     int done = 0;
     MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
@@ -37,7 +37,7 @@ void wait(std::span<MPI_Request> requests) {
     const auto waited = std::chrono::steady_clock::now() - start;
     if (waited > 20ms) {
       std::this_thread::sleep_for(50us);
-    } else if (waited > spin) {
+    } else if (waited > 50us) {
       std::this_thread::yield();
     }
   }
@@ -74,11 +74,16 @@ class Mpi final : public Transport {
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
+    MPI_Comm machine = MPI_COMM_NULL;
+    MPI_Comm_split_type(comm_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_size(machine, &neighbours_);
+    MPI_Comm_free(&machine);
     call_before_finalize(before_end);
   }
 
   std::int64_t rank() const override { return rank_; }
   std::int64_t size() const override { return size_; }
+  bool spans_machines() const override { return neighbours_ < size_; }
   bool serves_any_thread() const override {
     return asked(MPI_Query_thread) >= MPI_THREAD_SERIALIZED;
   }
@@ -114,6 +119,8 @@ class Mpi final : public Transport {
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
+  /// The processes on this machine.
+  int neighbours_ = 1;
 };
 
 }  // namespace
