@@ -14,6 +14,7 @@ PEERS_AT_THEIR_BEST := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184
 
 .PHONY: test-emulated test-gpu bench-gpu bench-torch
 .PHONY: demo test test-models test-ttnn ttnn-fixtures bench bench-models bench-host gpt2-weights build lint format sanitize test-install system-packages clean
+.PHONY: test-clang test-aarch64 wheel
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -90,6 +91,25 @@ sanitize: system-packages
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	ctest --preset sanitize
+
+# The C++ tests with another compiler and the current release of Highway.
+test-clang: clang-packages build/highway
+	cmake --preset clang -DCMAKE_CXX_COMPILER=$(CLANG)
+	cmake --build build/clang --target tilewise_tests
+	ctest --test-dir build/clang --output-on-failure --tests-regex tilewise_tests
+
+build/highway:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or a Highway under $@."; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge libhwy
+
+test-aarch64: build/arm64-sysroot
+	scripts/install-system-packages.sh g++-aarch64-linux-gnu qemu-user
+	cmake --preset aarch64
+	cmake --build build/aarch64 --target tilewise_tests
+	ctest --test-dir build/aarch64 --output-on-failure --tests-regex tilewise_tests
+
+build/arm64-sysroot:
+	scripts/unpack-arm64-libraries.sh $@
 
 # `pip install .` into a new environment, as a user would, and the demo on that copy. The compiler
 # has the name that the presets find, so that ccache serves their objects.

@@ -37,9 +37,11 @@ tilewise_require(
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
-# Kernels and benchmarks hold vectors in arrays, which needs a fixed vector width.
+# Arm gets plain NEON alone. SVE's vectors cannot be kept in arrays, and with run-time dispatch GCC
+# cannot construct a struct of vectors. Highway 1.0.3 has no other switch for that dispatch.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)"
+                          TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 tilewise_require(
   TBB libtbb-dev https://github.com/uxlfoundation/oneTBB/archive/refs/tags/v2022.0.0.tar.gz
