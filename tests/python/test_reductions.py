@@ -166,6 +166,14 @@ def test_moments_after_a_swap_of_dims(layout):
     assert x.var(2, unbiased=False, keepdim=True).tolist() == [[[1], [4], [9], [16]]]
 
 
+@cpu_only
+@pytest.mark.parametrize("shape", [(3, 400_001), (700, 1100)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_long_scan_of_narrow_integers_wraps_round(shape, dim):
+    array = np.random.default_rng(0).integers(-128, 128, shape, np.int8)
+    assert_same(make(array).cumsum(dim, dtype=tw.int16), array.cumsum(dim, np.int16))
+
+
 def test_a_long_scan_does_not_drift():
     steps = np.full((1, 72192, 9), 0.01, np.float32)
     assert_close(make(steps, tw.TILE).cumsum(1), wide(steps).cumsum(1), tw.float32, 0.01)

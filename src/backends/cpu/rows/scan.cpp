@@ -25,15 +25,37 @@ struct ScanPlan {
   std::vector<Segments> kinds;
 };
 
+/// Widens a slab of the longest dim at a time. Along `dim`, each starts from the sum before it.
+void scan_as_int64(const Operand& dst, const Operand& src, int dim) {
+  constexpr int64_t slab_elements = 1 << 19;
+  Ints extents = dst.view.extents();
+  const int cut = static_cast<int>(std::ranges::max_element(extents) - extents.begin());
+  const int64_t length = extents[cut];
+  const int64_t step = std::min(length, ceil_div(slab_elements, dst.view.volume() / length));
+  const auto part = [&](Operand operand, int64_t start, int64_t count) {
+    operand.view.slice(cut, start, count);
+    return operand;
+  };
+  const LongCall long_call(dst.view.volume() * 24);
+  const Storage wide(dst.view.volume() / length * (step + 1) * 8);
+  for (int64_t start = 0; start < length; start += step) {
+    const int64_t count = std::min(step, length - start);
+    const int64_t carried = cut == dim && start > 0 ? 1 : 0;
+    extents[cut] = carried + count;
+    const Operand sums(wide, int64, dense_view(extents));
+    if (carried > 0) copy_one(part(sums, 0, 1), part(dst, start - 1, 1));
+    copy_one(part(sums, carried, count), part(src, start, count));
+    cpu::scan(sums, sums, dim);
+    copy_one(part(dst, start, count), part(sums, carried, count));
+  }
+}
+
 }  // namespace
 
 bool scan(const Operand& dst, const Operand& src, int dim) {
   if (dst.view.volume() == 0) return true;
   if (is_integer(dst.dtype) && itemsize(dst.dtype) < 8) {
-    const Storage wide(dst.view.volume() * 8);
-    const Operand sums(wide, int64, dense_view(dst.view.extents()));
-    cpu::scan(sums, src, dim);
-    copy_one(dst, sums);
+    scan_as_int64(dst, src, dim);
     return true;
   }
   const bool horizontal = runs_in_faces(dst.view.axes[dim]);
