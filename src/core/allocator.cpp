@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/check.hpp"
+#include "core/poison.hpp"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -16,13 +17,6 @@
 #include <cstdlib>
 #include <mutex>
 #include <vector>
-
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
-#endif
 
 namespace tilewise {
 namespace {

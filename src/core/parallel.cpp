@@ -4,33 +4,18 @@
 
 #include "core/arithmetic.hpp"
 #include "core/check.hpp"
-
-#include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
-#include <pthread.h>
+#include "core/workers.hpp"
 
 #include <atomic>
-#include <map>
-#include <mutex>
 
 namespace tilewise {
 namespace {
-
-constexpr int most_threads = 1024;
 
 // Jobs above this are cut finer than one piece a thread, so that a thread which is held up by
 // another process does not hold up the job.
 constexpr int64_t balanced_piece_bytes = 8 * mib;
 
 std::atomic<int> requested_threads{0};
-std::atomic<bool> workers_started{false};
-
-// A child of fork has none of the parent's workers, and TBB's locks may have been held by them.
-std::atomic<bool> workers_lost{false};
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { workers_lost = workers_started.load(); });
 
 LongCallHooks long_call_hooks;
 
@@ -40,23 +25,6 @@ struct InsideLoop {
   InsideLoop() { inside_loop = true; }
   ~InsideLoop() { inside_loop = false; }
 };
-
-/// Arenas are never destroyed, as another thread may be working in one.
-tbb::task_arena& arena_for(int threads) {
-  thread_local std::pair<int, tbb::task_arena*> last{0, nullptr};
-  if (last.first == threads) return *last.second;
-
-  workers_started = true;
-  static std::mutex mutex;
-  static auto* const arenas = new std::map<int, tbb::task_arena>;
-  const std::scoped_lock lock(mutex);
-  if (threads > tbb::info::default_concurrency()) {
-    static const auto* const oversubscribe [[maybe_unused]] =
-        new tbb::global_control(tbb::global_control::max_allowed_parallelism, most_threads);
-  }
-  last = {threads, &arenas->try_emplace(threads, threads).first->second};
-  return *last.second;
-}
 
 }  // namespace
 
@@ -71,10 +39,9 @@ LongCall::~LongCall() {
 }
 
 int get_num_threads() {
-  if (workers_lost.load(std::memory_order_relaxed)) return 1;
+  if (are_workers_lost()) return 1;
   if (const int requested = requested_threads.load(std::memory_order_relaxed)) return requested;
-  static const int cores = tbb::info::default_concurrency();
-  return cores;
+  return default_thread_count();
 }
 
 void set_num_threads(int64_t count) {
@@ -96,15 +63,14 @@ void detail::run_parallel(int64_t count, int64_t bytes, RangeBody body, const vo
   const auto start_of = [&](int64_t piece) {
     return count / pieces * piece + std::min(piece, count % pieces);
   };
-  arena_for(threads).execute([&] {
-    tbb::parallel_for(
-        tbb::blocked_range<int64_t>(0, pieces),
-        [&](const auto& range) {
-          const InsideLoop inside;
-          body(context, start_of(range.begin()), start_of(range.end()));
-        },
-        tbb::simple_partitioner());
-  });
+  const auto run_pieces = [&](int64_t first, int64_t last) {
+    const InsideLoop inside;
+    body(context, start_of(first), start_of(last));
+  };
+  const RangeBody call = [](const void* run, int64_t first, int64_t last) {
+    (*static_cast<decltype(run_pieces)*>(run))(first, last);
+  };
+  run_on_workers(threads, pieces, call, &run_pieces);
 }
 
 }  // namespace tilewise

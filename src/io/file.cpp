@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/cast.hpp"
+#include "core/poison.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -40,8 +41,13 @@ Mapping::Mapping(const fs::path& path) {
   void* const data =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number, 0);
   if (data == MAP_FAILED) fail_on("load", path);
-  owner = std::shared_ptr<void>(data, [size](void* mapped) { munmap(mapped, size); });
   bytes = {static_cast<std::byte*>(data), size};
+  const std::size_t mapped = round_up(facts.st_size, sysconf(_SC_PAGESIZE));
+  ASAN_POISON_MEMORY_REGION(bytes.data() + size, mapped - size);
+  owner = std::shared_ptr<std::byte>(bytes.data(), [=](std::byte* start) {
+    ASAN_UNPOISON_MEMORY_REGION(start + size, mapped - size);
+    munmap(start, mapped);
+  });
 }
 
 std::shared_ptr<const void> Mapping::owner_of(std::span<std::byte> part) const {

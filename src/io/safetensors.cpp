@@ -7,21 +7,16 @@
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
 #include "io/file.hpp"
+#include "io/safetensors_header.hpp"
 #include "ops/slabs.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include <set>
+#include <utility>
 
 namespace tilewise {
 namespace {
 
-using nlohmann::json;
-
 using io::reject;
-
-constexpr int deepest_header = 16;
-constexpr const char* metadata_key = "__metadata__";
+using Header = io::SafetensorsHeader;
 
 /// In the order of `DType`.
 constexpr std::array<std::string_view, 13> dtype_names{
@@ -36,17 +31,10 @@ class Reader {
   }
 
   Safetensors read() {
-    Safetensors result;
-    const json header = parse();
-    for (const auto& [name, entry] : header.items()) {
-      if (name != metadata_key) {
-        result.tensors.emplace(name, tensor_of(name, entry));
-      } else if (entry.is_object() && std::ranges::all_of(entry, &json::is_string)) {
-        entry.get_to(result.metadata);
-      } else if (!entry.is_null()) {
-        reject("its metadata is not a map of strings");
-      }
-    }
+    Header header = Header::parse(header_);
+    Safetensors result{.metadata = std::move(header.metadata)};
+    for (const auto& [name, entry] : header.entries)
+      result.tensors.emplace(name, tensor_of(name, entry));
     std::ranges::sort(ranges_);
     std::uint64_t covered = 0;
     for (const auto& [begin, end] : ranges_) {
@@ -61,63 +49,14 @@ class Reader {
   }
 
  private:
-  /// Checks the syntax, depth and names without building anything.
-  struct Checker : nlohmann::json_sax<json> {
-    bool null() override { return true; }
-    bool boolean(bool /*value*/) override { return true; }
-    bool number_integer(number_integer_t /*value*/) override { return true; }
-    bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-    bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-    bool string(string_t& /*value*/) override { return true; }
-    bool binary(binary_t& /*value*/) override { return true; }
-    bool start_object(std::size_t /*size*/) override { return enter(); }
-    bool start_array(std::size_t /*size*/) override { return enter(); }
-    bool end_object() override { return --depth >= 0; }
-    bool end_array() override { return --depth >= 0; }
-    bool key(string_t& name) override {
-      if (depth == 1 && !names.insert(name).second) reject("it names '{}' twice", name);
-      return true;
-    }
-    bool parse_error(std::size_t position, const std::string& /*token*/,
-                     const json::exception& /*error*/) override {
-      reject("its header is not JSON from byte {} on", position);
-    }
-    bool enter() {
-      if (++depth > deepest_header)
-        reject("its header is nested more than {} deep", deepest_header);
-      return true;
-    }
-
-    int depth = 0;
-    std::set<std::string> names;
-  };
-
-  json parse() const {
-    Checker checker;
-    json::sax_parse(header_, &checker);
-    json header = json::parse(header_);
-    if (!header.is_object()) reject("its header is not a JSON object");
-    return header;
-  }
-
-  static Ints counts_of(const std::string& name, const json& entry, const char* key) {
-    const auto is_count = [](const json& item) {
-      return item.is_number_unsigned() && item.get<std::uint64_t>() >> 63 == 0;
-    };
-    if (!entry.contains(key) || !entry[key].is_array() ||
-        !std::ranges::all_of(entry[key], is_count)) {
-      reject("'{}' has no {} of whole numbers from 0 up", name, key);
-    }
-    Ints counts;
-    for (const json& item : entry[key]) counts.push_back(item.get<int64_t>());
-    return counts;
-  }
-
-  Tensor tensor_of(const std::string& name, const json& entry) {
-    const Ints sizes = counts_of(name, entry, "shape");
-    const Ints offsets = counts_of(name, entry, "data_offsets");
-    if (!entry.contains("dtype") || !entry["dtype"].is_string()) reject("'{}' has no dtype", name);
-    const auto& dtype_name = entry["dtype"].get_ref<const std::string&>();
+  Tensor tensor_of(const std::string& name, const Header::Entry& entry) {
+    if (!entry.shape || !entry.data_offsets)
+      reject("'{}' has no {} of whole numbers from 0 up", name,
+             entry.shape ? "data_offsets" : "shape");
+    if (!entry.dtype) reject("'{}' has no dtype", name);
+    const Ints& sizes = *entry.shape;
+    const Ints& offsets = *entry.data_offsets;
+    const std::string& dtype_name = *entry.dtype;
     const auto* const known = std::ranges::find(dtype_names, dtype_name);
     if (known == dtype_names.end())
       reject("'{}' has dtype {}, which Tilewise lacks", name, dtype_name);
@@ -171,7 +110,10 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
 
 void save_safetensors(const std::filesystem::path& path, TensorMap tensors,
                       const Metadata& metadata, const std::map<std::string, DType>& dtypes) {
-  if (tensors.contains(metadata_key)) fail("save", "a tensor cannot be called '{}'", metadata_key);
+  if (tensors.contains(Header::metadata_key))
+    fail("save", "a tensor cannot be called '{}'", Header::metadata_key);
+  if (tensors.size() > Header::most_tensors)
+    fail("save", "{} tensors are above the limit of {}", tensors.size(), Header::most_tensors);
   std::vector<std::pair<std::string, DType>> order;
   for (const auto& [name, tensor] : tensors) {
     const DType dtype = dtypes.contains(name) ? dtypes.at(name) : tensor.dtype();
@@ -180,23 +122,16 @@ void save_safetensors(const std::filesystem::path& path, TensorMap tensors,
   // With the widest elements first, all are aligned.
   std::ranges::stable_sort(order, std::greater(),
                            [](const auto& entry) { return itemsize(entry.second); });
-  json header = json::object();
-  if (!metadata.empty()) header[metadata_key] = metadata;
+  Header header{.metadata = metadata};
   int64_t end = 0;
   for (const auto& [name, dtype] : order) {
     const Shape& shape = tensors.at(name).shape();
     const int64_t begin = std::exchange(
         end, checked_add("save", end, checked_mul("save", shape.volume(), itemsize(dtype))));
-    header[name] = {{"dtype", dtype_names[static_cast<int>(dtype)]},
-                    {"shape", std::vector(shape.begin(), shape.end())},
-                    {"data_offsets", {begin, end}}};
+    header.entries[name] = {std::string(dtype_names[static_cast<int>(dtype)]), shape.sizes(),
+                            Ints{begin, end}};
   }
-  std::string encoded;
-  try {
-    encoded = header.dump();
-  } catch (const json::type_error&) {
-    fail("save", "names and metadata must be UTF-8");
-  }
+  std::string encoded = header.dump();
   const LongCall long_call(parallel_bytes);
   io::AtomicFile file(path);
   file.write_header(std::move(encoded), ' ');

@@ -71,6 +71,8 @@ Tensor read(const io::Mapping& file) {
     int64_t& size = padded[padded.size() - back];
     size = round_up(size, std::max(1U, storage.alignment()->Get(aligned - back)));
   }
+  if (layout.pad(padded).sizes() != padded)
+    reject("it is padded to {}, which is not whole tiles of {}", text(padded), text(layout));
   const tensorbin::Range& range = range_of(header);
   if (range.offset() > sections.data.size() ||
       range.size() > sections.data.size() - range.offset()) {

@@ -97,6 +97,12 @@ def entry(dtype="F32", shape=(2,), offsets=(0, 8)):
         (file_of('{"x": 1, "x": 2}'), "'x' twice"),
         (file_of({"x": 3}), "'x' has no shape"),
         (file_of({"x": entry(shape=[-2])}), "'x' has no shape"),
+        (file_of({"x": entry(shape=[[], 2])}), "'x' has no shape"),
+        (file_of({"x": entry(shape={"a": 2})}), "'x' has no shape"),
+        (file_of({"x": entry(offsets=[0, "1", 8])}), "'x' has no data_offsets"),
+        (file_of({"x": entry(["F32"])}), "'x' has no dtype"),
+        (file_of({"x": [entry()]}), "'x' has no shape"),
+        (file_of({"__metadata__": ["a"]}), "metadata"),
         (file_of({"x": entry(shape=[2**40] * 2)}), "64"),
         (file_of({"x": entry(shape=[1] * 33)}), "rank 33"),
         (file_of({"x": entry("F8_E4M3")}), "dtype F8_E4M3"),
@@ -112,6 +118,12 @@ def test_a_damaged_file_names_the_cause(path, content, cause):
     path.write_bytes(content)
     with pytest.raises(ValueError, match=f"weights.safetensors as safetensors: .*{cause}"):
         tw.load(path)
+
+
+def test_other_fields_and_null_metadata_are_passed_over(path):
+    extra = {"more": {"shape": [7], "dtype": "I8"}, "notes": [1, "a", None]}
+    path.write_bytes(file_of({"__metadata__": None, "x": entry() | extra}))
+    assert_same(tw.load(path)["x"], np.zeros(2, np.float32))
 
 
 def test_bad_paths_and_arguments(path):
