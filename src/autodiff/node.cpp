@@ -29,19 +29,30 @@ Node::Node(std::string_view op, const Tensor& result, std::vector<std::shared_pt
 
 // A loop, because a long chain of destructors would overflow the stack.
 Node::~Node() {
+  thread_local std::vector<std::shared_ptr<Node>>* to_release = nullptr;
+  if (to_release != nullptr) {
+    std::ranges::move(inputs, std::back_inserter(*to_release));
+    return;
+  }
+  to_release = &inputs;
   while (!inputs.empty()) {
     const std::shared_ptr<Node> input = std::move(inputs.back());
     inputs.pop_back();
-    if (input.use_count() != 1) continue;
-    std::ranges::move(input->inputs, std::back_inserter(inputs));
-    input->inputs.clear();
   }
+  to_release = nullptr;
 }
 
 const std::shared_ptr<Node>& Links::node(const Tensor& tensor) {
   Tensor::Data& data = *tensor.data_;
-  if (data.base && data.base_sequence != sequence_of(data.base->node)) {
-    // The base has been written to, or has become a leaf, since the view was made.
+  // Whether the base has been written to, or has become a leaf, since the view was made.
+  const auto is_stale = [&] {
+    return data.base && std::atomic_ref(data.base_sequence).load() != sequence_of(data.base->node);
+  };
+  if (!is_stale()) return data.node;
+  // To its callers this is a read, which several threads may do at once.
+  static std::recursive_mutex renewal;
+  const std::scoped_lock lock(renewal);
+  if (is_stale()) {
     const Tensor viewed(data.base);
     if (viewed.storage() != tensor.storage()) data.base = nullptr;
     set_node(tensor, data.base && viewed.requires_grad() ? node_of_part(tensor, viewed) : nullptr);
@@ -57,7 +68,9 @@ void Links::set_node(const Tensor& tensor, std::shared_ptr<Node> node) {
   }
   data.node = std::move(node);
   data.viewed_without_grad = false;
-  if (data.base) data.base_sequence = sequence_of(data.base->node);
+  if (data.base)
+    std::atomic_ref(data.base_sequence)
+        .store(sequence_of(data.base->node), std::memory_order_release);
 }
 
 Tensor Links::base(const Tensor& tensor) {

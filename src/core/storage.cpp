@@ -67,14 +67,15 @@ void Storage::run_deferred() const {
 void Storage::run_readers() {
   std::unique_lock lock(mutex_);
   while (!readers_.empty()) {
-    const std::size_t last = readers_.size() - 1;
-    std::shared_ptr<Storage> reader = readers_[last].lock();
+    const std::weak_ptr<Storage> last = readers_.back();
     lock.unlock();
-    if (reader) reader->settle();
-    reader.reset();
+    if (const auto reader = last.lock()) reader->settle();
     lock.lock();
-    // It stays listed until it has run, in case that throws.
-    if (readers_.size() == last + 1) readers_.pop_back();
+    // It stays listed until it has run, in case that throws. Other threads may change the list.
+    if (!readers_.empty() && !last.owner_before(readers_.back()) &&
+        !readers_.back().owner_before(last)) {
+      readers_.pop_back();
+    }
   }
   has_readers_.store(false, std::memory_order_release);
 }
