@@ -54,14 +54,17 @@ HWY_INLINE X polynomial(const X& x, T lowest, Higher... higher) {
 HWY_INLINE auto bits_of(V x) { return hn::BitCast(Ints32(), x); }
 HWY_INLINE V from_bits(hn::Vec<Ints32> bits) { return hn::BitCast(Floats(), bits); }
 
-/// The larger of `x` and a number, or NaN if `x` is. x86 gives its second operand for NaN.
-template <class X>
-HWY_INLINE X at_least(X x, float limit) {
-  return larger(splat(limit), x);
+/// The larger of `x` and a number, or NaN if `x` is. For NaN, x86's maximum gives its second
+/// operand, but Arm's gives the number.
+template <class T = float, class X>
+HWY_INLINE X at_least(X x, std::type_identity_t<T> limit) {
+  const auto bound = hn::Set(hn::ScalableTag<T>(), limit);
+  return HWY_ARCH_X86 ? larger(bound, x) : choose(x < bound, bound, x);
 }
-template <class X>
-HWY_INLINE X at_most(X x, float limit) {
-  return smaller(splat(limit), x);
+template <class T = float, class X>
+HWY_INLINE X at_most(X x, std::type_identity_t<T> limit) {
+  const auto bound = hn::Set(hn::ScalableTag<T>(), limit);
+  return HWY_ARCH_X86 ? smaller(bound, x) : choose(bound < x, bound, x);
 }
 
 // Adding this rounds to a whole number, and leaves that number plus 127 in the low bits.
@@ -351,7 +354,7 @@ HWY_INLINE DoubleVec wide_power(DoubleVec y, DoubleVec exponent, DoubleVec fract
   const DoubleVec atanh =
       z * polynomial(z * z, 1., 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11, 1. / 13);
   DoubleVec power = y * hn::MulAdd(atanh, wide(2 * std::numbers::log2e), exponent);
-  power = hn::Min(wide(200), hn::Max(wide(-200), power));
+  power = at_most<double>(at_least<double>(power, -200), 200);
   const DoubleVec shifted = power + wide(0x1.8p52 + 1023);
   const DoubleVec r = (power - (shifted - wide(0x1.8p52 + 1023))) * wide(std::numbers::ln2);
   const hn::RebindToSigned<Doubles> integers;
