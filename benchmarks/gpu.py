@@ -26,6 +26,8 @@ def device_seconds(call: Callable[[], object], repeats: int = 10) -> float:
     """The median time on the GPU. Both libraries use the stream that the events are recorded on."""
     call()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 1)]
+    # The calls queue up behind this, so that the time of launching them does not count.
+    torch.cuda._sleep(10**7)
     events[0].record()
     for event in events[1:]:
         call()
@@ -40,7 +42,10 @@ def measure(case: Case, dtype: tw.DType, layout: tw.Layout) -> Result:
         raise SystemExit(f"{case.op} {case} in {dtype.name} gives a wrong result")
     calls = {"ours": job.ours, "pytorch": job.pytorch}
     if not job.work.flops:
-        dst, src = (torch.empty(math.ceil(job.work.traffic / 2), dtype=torch.uint8) for _ in "ab")
+        dst, src = (
+            torch.empty(math.ceil(job.work.traffic / 2), dtype=torch.uint8, device="cuda")
+            for _ in "ab"
+        )
         calls["limit"] = lambda: dst.copy_(src)
     seconds = compare(
         {name: functools.partial(device_seconds, it) for name, it in calls.items()}, 3
@@ -64,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="files of cases, as for bench.py")
     parser.add_argument("--ops", nargs="+", choices=BUILDERS, default=OPS)
-    parser.add_argument("--min", type=int, default=2**20, help="the fewest elements of a case")
+    parser.add_argument("--min", type=int, default=2**22, help="the fewest elements of a case")
     parser.add_argument("--max", type=int, default=2**28, help="the most elements of a case")
     arguments = parser.parse_args()
     if reason := tw.backends(reasons=True)["cuda"]:
@@ -72,7 +77,7 @@ def main() -> None:
     print(torch.cuda.get_device_name())
     print_header()
     found = []
-    with tw.backend("cuda"), torch.device("cuda"):
+    with tw.backend("cuda"):
         for result in results(arguments):
             print_row(result)
             found.append(result)

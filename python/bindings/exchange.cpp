@@ -85,8 +85,17 @@ Tensor from_dlpack(nb::handle source) {
 Tensor from_device_dlpack(nb::handle source, int type, int id) {
   const Device device = device_from(type, id);
   if (device.is_host()) return from_dlpack(source);
-  return from_dlpack(source.attr("__dlpack__")("stream"_a = device.driver()->dlpack_stream(),
-                                               "max_version"_a = nb::make_tuple(1, 0)));
+  const auto capsule = [&](auto... more) {
+    return source.attr("__dlpack__")("stream"_a = device.driver()->dlpack_stream(),
+                                     std::move(more)...);
+  };
+  try {
+    return from_dlpack(capsule("max_version"_a = nb::make_tuple(1, 0)));
+  } catch (const nb::python_error& error) {
+    // The protocol's way to find a producer from before version 1.
+    if (!error.matches(PyExc_TypeError)) throw;
+    return from_dlpack(capsule());
+  }
 }
 
 Tensor frombuffer(nb::handle buffer, const Shape& shape, DType dtype, Layout layout,

@@ -95,17 +95,30 @@ void bind_conversions(TensorClass& tensor) {
       "to",
       [](Held self, const nb::args& targets, std::optional<DType> dtype,
          std::optional<Layout> layout, const std::optional<DeviceLike>& device,
-         const std::optional<Scalar>& pad_value, bool copy) {
+         const std::optional<Scalar>& pad_value, bool copy, bool /*non_blocking*/) {
         const Options options = read_targets(targets, options_of(dtype, layout, device));
         const Tensor result = self.p->to(options, pad_value);
         return to_python(copy && result.is(*self.p) ? result.clone() : result, self);
       },
       "targets"_a, "dtype"_a = nb::none(), "layout"_a = nb::none(), "device"_a = nb::none(),
-      "pad_value"_a = nb::none(), "copy"_a = false,
+      "pad_value"_a = nb::none(), "copy"_a = false, "non_blocking"_a = false,
       "Converts to any of a layout, a dtype and a device, in one pass.\n\n"
       "Returns this tensor if nothing changes, unless `copy` is set. The result's padding is\n"
       "`pad_value`: by default 0, "
-      "or the value that was given to `pad_to_tile`.");
+      "or the value that was given to `pad_to_tile`.\n`non_blocking` changes nothing.");
+  tensor
+      .def(
+          "cpu", [](Held self) { return to_python(self.p->to(Device::cpu()), self); },
+          "`to('cpu')`.")
+      .def(
+          "cuda",
+          [](Held self, int index) {
+            return to_python(self.p->to(Device::named(fmt::format("cuda:{}", index))), self);
+          },
+          "device"_a = 0, "`to` the GPU with this number.")
+      .def_prop_ro(
+          "is_cuda", [](const Tensor& self) { return self.device().name().starts_with("cuda:"); },
+          "Whether it is on a GPU.");
   for (const auto& [method, dtype] :
        {std::pair("double", float64), std::pair("float", float32), std::pair("half", float16),
         std::pair("bfloat16", bfloat16), std::pair("long", int64), std::pair("int", int32),

@@ -1,5 +1,7 @@
 // Dtypes, layouts and devices.
 
+#include <tilewise/driver.hpp>
+
 #include "bindings/ops.hpp"
 
 #include <fmt/format.h>
@@ -68,6 +70,15 @@ void bind_devices(nb::module_& module) {
           },
           "other"_a.none())
       .def("__hash__", [](Device device) { return nb::hash(nb::cast(device.name())); })
+      .def_prop_ro(
+          "type", [](Device self) { return self.name().substr(0, self.name().find(':')); },
+          "The name without its number.")
+      .def_prop_ro(
+          "index",
+          [](Device self) {
+            return self.is_host() ? std::nullopt : std::optional(self.driver()->dlpack_device()[1]);
+          },
+          "The number of a GPU.")
       .def("synchronize", &Device::synchronize,
            "Waits until the ops that were called on this device have run.")
       .def("__str__", &Device::name)

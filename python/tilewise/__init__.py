@@ -1,6 +1,7 @@
 """Tensors of any rank, row-major or in 32x32 tiles, at the speed of memory."""
 
 from . import _pickling, _picture
+from . import cuda as cuda
 from . import distributed as distributed
 from . import nn as nn
 from . import optim as optim
@@ -13,7 +14,7 @@ from ._files import load as load
 from ._files import load_metadata as load_metadata
 from ._files import save as save
 from ._native import *  # noqa: F403
-from ._native import DType
+from ._native import Device, DType
 from ._native import __version__ as __version__
 from ._scopes import enable_grad as enable_grad
 from ._scopes import fusion as fusion
@@ -21,6 +22,7 @@ from ._scopes import no_grad as no_grad
 from ._scopes import set_grad_enabled as set_grad_enabled
 from .nn.utils import clip_grad_norm_ as clip_grad_norm_
 
+device = Device
 float32 = DType.float32
 float64 = DType.float64
 float16 = DType.float16

@@ -5,6 +5,7 @@ NumPy is imported where it is first needed, because that takes most of the start
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,10 @@ def from_dlpack(source: Any) -> Tensor:
     if hasattr(source, "resolve_neg"):
         # PyTorch refuses to export a tensor that tracks gradients, and drops a pending negation.
         source = source.detach().resolve_neg()
+        if source.is_cuda:
+            # It exports only from its current GPU.
+            with sys.modules["torch"].cuda.device(source.device):
+                return _borrow(source, *source.__dlpack_device__())
     place = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else ()
     return _borrow(source, *place)
 

@@ -4,10 +4,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Literal, overload
 
 from ._native import _backends, _BackendScope, _unusable_backends
+
+
+def _why_no_torch() -> str | None:
+    """What the plug-in would find, from the package's records alone."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        found = version("torch")
+    except PackageNotFoundError:
+        return "PyTorch is not installed"
+    is_old = tuple(map(int, found.split(".")[:2])) < (2, 13)
+    return f"PyTorch is {found}, and 2.13 is needed" if is_old else None
 
 
 @overload
@@ -21,7 +32,7 @@ def backends(reasons: bool = False) -> list[str] | dict[str, str | None]:
     """
     found: dict[str, str | None] = {**dict.fromkeys(_backends()), **_unusable_backends()}
     if found["torch"] is not None and "torch" not in sys.modules:
-        found["torch"] = None if find_spec("torch") else "PyTorch is not installed"
+        found["torch"] = _why_no_torch()
     found = dict(sorted(found.items()))
     return found if reasons else [name for name, reason in found.items() if reason is None]
 
@@ -30,11 +41,11 @@ def backends(reasons: bool = False) -> list[str] | dict[str, str | None]:
 def backend(name: str) -> Iterator[None]:
     """Runs this thread's ops on one of `backends()` inside a `with` block.
 
-    With "cuda", new tensors are made on the first GPU.
+    With "cuda", or a device such as "cuda:1", new tensors are made on that GPU.
     """
     if name == "torch":
-        if not find_spec("torch"):
-            raise ValueError("backend: 'torch' is not usable: PyTorch is not installed")
+        if "torch" not in sys.modules and (reason := _why_no_torch()):
+            raise ValueError(f"backend: 'torch' is not usable: {reason}")
         import_module("torch")
     with closing(_BackendScope(name)):
         yield

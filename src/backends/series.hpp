@@ -149,7 +149,8 @@ inline std::int32_t dropout_limit(const Series& series) {
 template <class T>
 [[gnu::always_inline]] constexpr T dropout_number(const std::array<uint32_t, 4>& words, int i,
                                                   std::int32_t limit) {
-  return static_cast<std::int32_t>(words[i / 2] >> (i % 2 * 16) & 0xFFFF) < limit ? T{0} : T{1};
+  const auto bits = static_cast<std::int32_t>(words[i / 2] >> (i % 2 * 16) & 0xFFFF);
+  return bits < limit ? T{0} : T{1};
 }
 
 template <class T>

@@ -24,6 +24,7 @@ class Residents {
   Residents(std::string_view op, Device device) : op_(op), device_(device) {}
 
   const Operand& operator()(const Operand& operand) {
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): both last as long as the call.
     if (operand.device() == device_) return operand;
     if (!operand.device().is_host() || without_repeats(operand.view).volume() > 1)
       fail_mixed_devices(op_, device_, operand.device());

@@ -1,6 +1,5 @@
-#include <tilewise/driver.hpp>
+#include "dispatch/registry.hpp"
 
-#include "core/allocator.hpp"
 #include "core/check.hpp"
 #include "dispatch/builtin.hpp"
 #include "dispatch/op.hpp"
@@ -47,12 +46,6 @@ const Backend* find_backend(const Node* node, std::string_view name) {
   return node == nullptr ? nullptr : &node->backend;
 }
 
-/// Loads the backend if it is a plug-in that comes with Tilewise. Returns why that failed.
-std::optional<std::string> provide(std::string_view name) {
-  if (find_backend(newest(), name) != nullptr || !is_bundled_plugin(name)) return std::nullopt;
-  return load_bundled_plugin(name);
-}
-
 const Backend& backend_named(std::string_view name) {
   if (const auto reason = provide(name)) fail("backend", "'{}' is not usable: {}", name, *reason);
   const Backend* const backend = find_backend(newest(), name);
@@ -67,12 +60,29 @@ bool serves(const Backend& backend, Device device) {
   return std::ranges::find(backend.devices(), device) != backend.devices().end();
 }
 
+struct Choice {
+  const Backend* backend = nullptr;
+  Device device;
+};
+
 /// Coroutines close their scopes in any order, so this is a list and not a stack.
-thread_local std::vector<std::pair<const BackendScope*, const Backend*>> open_scopes;
+thread_local std::vector<std::pair<const BackendScope*, Choice>> open_scopes;
 /// That of the newest open scope, where it is quick to read.
-thread_local const Backend* scoped_backend = nullptr;
+constinit thread_local Choice scoped;
 
 }  // namespace
+
+std::vector<const Backend*> registered_backends() {
+  std::vector<const Backend*> all;
+  for (const Node* node = newest(); node != nullptr; node = node->older)
+    all.push_back(&node->backend);
+  return all;
+}
+
+std::optional<std::string> provide(std::string_view name) {
+  if (find_backend(newest(), name) != nullptr || !is_bundled_plugin(name)) return std::nullopt;
+  return load_bundled_plugin(name);
+}
 
 std::size_t register_op(std::string_view name, const std::type_info& override_type) {
   ops().push_back({.name = name, .override_type = &override_type});
@@ -126,64 +136,42 @@ std::map<std::string, std::string> unusable_backends() {
 std::vector<std::string> backends() {
   unusable_backends();
   std::vector<std::string> names;
-  for (const Node* node = newest(); node != nullptr; node = node->older) {
-    names.push_back(node->backend.name());
-  }
+  for (const Backend* backend : registered_backends()) names.push_back(backend->name());
   std::ranges::sort(names);
   return names;
 }
 
 const Backend& active_backend() {
-  return scoped_backend != nullptr ? *scoped_backend : cpu_node().backend;
+  return scoped.backend != nullptr ? *scoped.backend : cpu_node().backend;
 }
 
 const Backend& backend_for(Device device) {
-  const Backend* found = scoped_backend;
-  if (found != nullptr && serves(*found, device)) return *found;
+  if (scoped.backend != nullptr && serves(*scoped.backend, device)) return *scoped.backend;
   if (device.is_host()) return cpu_node().backend;
   // The oldest is the one that brought the device.
+  const Backend* found = nullptr;
   for (const Node* node = newest(); node != nullptr; node = node->older) {
     if (serves(node->backend, device)) found = &node->backend;
   }
-  if (found == nullptr || !serves(*found, device))
-    fail("device", "'{}' has no backend", device.name());
+  if (found == nullptr) fail("device", "'{}' has no backend", device.name());
   return *found;
 }
 
-Device default_device() {
-  return scoped_backend != nullptr ? scoped_backend->devices().front() : Device::cpu();
-}
-
-Device Device::named(std::string_view name) {
-  if (name == cpu().name()) return cpu();
-  const std::string_view kind = name.substr(0, name.find(':'));
-  if (const auto reason = provide(kind)) fail("device", "'{}' is not usable: {}", name, *reason);
-  const Backend* const backend = find_backend(newest(), kind);
-  if (backend == nullptr || backend->devices().front().is_host())
-    fail("device", "'{}' is not a device; names are like 'cpu', 'cuda' and 'cuda:1'", name);
-  std::vector<std::string_view> names;
-  for (const Device device : backend->devices()) {
-    if (name == kind || name == names.emplace_back(device.name())) return device;
-  }
-  fail("device", "there is no '{}', only {}", name, fmt::join(names, ", "));
-}
-
-void empty_cache() {
-  release_cached_buffers();
-  for (const Node* node = newest(); node != nullptr; node = node->older) {
-    for (const Device device : node->backend.devices()) {
-      if (!device.is_host()) device.driver()->empty_cache();
-    }
-  }
-}
+Device default_device() { return scoped.device; }
 
 BackendScope::BackendScope(std::string_view name) {
-  scoped_backend = open_scopes.emplace_back(this, &backend_named(name)).second;
+  const bool names_device =
+      name.find(':') != std::string_view::npos && find_backend(newest(), name) == nullptr;
+  const Device device = names_device ? Device::named(name) : backend_named(name).devices().front();
+  scoped = open_scopes
+               .emplace_back(
+                   this, Choice{names_device ? &backend_for(device) : &backend_named(name), device})
+               .second;
 }
 
 BackendScope::~BackendScope() {
   std::erase_if(open_scopes, [&](const auto& scope) { return scope.first == this; });
-  scoped_backend = open_scopes.empty() ? nullptr : open_scopes.back().second;
+  scoped = open_scopes.empty() ? Choice{} : open_scopes.back().second;
 }
 
 }  // namespace tilewise

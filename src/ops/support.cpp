@@ -15,6 +15,12 @@ Device common_device(std::string_view op, std::span<const Value> values) {
   return common.value_or(Device::cpu());
 }
 
+Tensor brought(std::string_view op, const Tensor& tensor, const Options& options) {
+  if (!tensor.device().is_host() && tensor.device() != *options.device)
+    fail_mixed_devices(op, *options.device, tensor.device());
+  return tensor.to(options);
+}
+
 Tensor new_tensor(std::string_view op, const Ints& sizes, DType dtype, Layout layout, Device device,
                   const Padding& padding) {
   if (is_block_float(dtype))

@@ -21,6 +21,10 @@ inline Device common_device(std::string_view op, std::initializer_list<Value> va
   return common_device(op, std::span(values.begin(), values.size()));
 }
 
+/// `tensor.to(options)` for indices and the like, which may come from the host but from no other
+/// device.
+Tensor brought(std::string_view op, const Tensor& tensor, const Options& options);
+
 /// Work is cut into parts for the host's caches. On an accelerator they are this many times larger.
 inline int64_t part_scale(Device device) { return device.is_host() ? 1 : 128; }
 

@@ -63,6 +63,7 @@ MIXED = {
     "layer_norm": lambda x, y: tw.layer_norm(x, 4, y[0]),
     "group_norm": lambda x, y: tw.group_norm(x, 2, None, y[0]),
     "scatter": lambda x, y: x.scatter_(0, tw.zeros(4, 4, dtype=tw.int64), y),
+    "embedding": lambda x, y: tw.embedding(tw.zeros(2, dtype=tw.int64).cuda(), x.cpu()),
     "conv2d": lambda x, y: tw.conv2d(x[None, None], y[None, None]),
     "scaled_dot_product_attention": lambda x, y: tw.scaled_dot_product_attention(x, x, y),
 }
@@ -75,6 +76,20 @@ def test_mixed_devices_are_named_and_nothing_is_written(op):
         with pytest.raises(ValueError, match=f"{op}.*one device.*cuda:0"):
             MIXED[op](x, y)
         assert x.tolist() == y.tolist() == [[3] * 4] * 4
+
+
+def test_pytorchs_spellings():
+    x = tw.ones(2).cuda()
+    assert (x.is_cuda, x.device.type, x.device.index, tw.cuda.is_available()) == (1, "cuda", 0, 1)
+    assert (x.cpu().is_cuda, x.cpu().device.index) == (False, None)
+    assert x.to(tw.device("cuda"), non_blocking=True) is x
+    assert tw.nn.Linear(2, 3).cuda()(x).shape == (3,)
+    tw.cuda.synchronize()
+
+
+def test_a_row_that_is_too_long_is_refused():
+    with pytest.raises(ValueError, match="on a GPU it takes up to 17179869176 elements"):
+        tw.ones(1, device="cuda").expand(2**34).sum()
 
 
 def test_lone_values_and_indices_may_come_from_the_host():
@@ -218,6 +233,8 @@ if IS_EMULATED:
         assert_same(second.T.contiguous(), array)
         with pytest.raises(ValueError, match="one is on cuda:0 and another on cuda:1"):
             first + second.T
+        with tw.backend("cuda:1"):
+            assert (tw.ones(2) + 1).device == "cuda:1"
 
 else:
 

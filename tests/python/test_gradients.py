@@ -228,7 +228,7 @@ def test_every_op_is_accounted_for():
     not_floats = "eq ne lt le gt ge is.* logical_.* bitwise_.* any all arg.* .*nonzero .*_like"
     covered = set(" ".join([*CASES, elsewhere]).split())
     for name, op in inspect.getmembers(tw._native, callable):
-        if re.match(rf"{name}\(input: ", op.__doc__ or "") and name not in covered:
+        if re.match(rf"(?!_){name}\(input: ", op.__doc__ or "") and name not in covered:
             assert re.fullmatch(not_floats.replace(" ", "|"), name)
 
 

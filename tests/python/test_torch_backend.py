@@ -340,3 +340,16 @@ def test_an_old_libtorch_is_refused_with_the_reason(tmp_path, monkeypatch):
         monkeypatch.setenv(path, str(tmp_path))
     reason = run_python("import torch, tilewise as tw; print(tw.backends(reasons=True)['torch'])")
     assert "must be 2.13 or newer, not 2.9" in reason
+
+
+def test_a_child_that_is_the_first_to_choose_it_does_not_hang():
+    run_python("""
+import os, signal, torch, tilewise as tw
+torch.set_num_threads(2)
+torch.ones(2**22).exp()
+if (pid := os.fork()) == 0:
+    signal.alarm(20)
+    with tw.backend("torch"):
+        os._exit(tw.zeros(2**22).exp().sum().item() != 2**22)
+assert os.waitpid(pid, 0)[1] == 0
+""")

@@ -166,6 +166,14 @@ class Module:
             vars(module).update({name: module._core.tensor(name) for name in module._buffers})
         return self
 
+    def cpu(self: M) -> M:
+        """`to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self: M, device: int = 0) -> M:
+        """`to` the GPU with this number."""
+        return self.to(f"cuda:{device}")
+
     def extra_repr(self) -> str:
         return ""
 

@@ -151,7 +151,8 @@ void multiply_floats(Device device, Matrices dst, Matrices a, Matrices b, bool a
     dst.count = a.count = b.count = std::min(left, most_matrices);
     dst.dtype == float64 ? call<double>(device, dst, a, b, adds ? 1 : 0)
                          : call<float>(device, dst, a, b, adds ? 1 : 0);
-    if ((left -= dst.count) == 0) return;
+    left -= dst.count;
+    if (left == 0) return;
     for (Matrices* it : {&dst, &a, &b}) it->data += it->count * it->spacing * itemsize(it->dtype);
   }
 }

@@ -1,5 +1,5 @@
+#include "backends/cuda/lanes.cuh"
 #include "backends/cuda/scratch.hpp"
-#include "backends/cuda/totals.cuh"
 #include "layout/block_float.hpp"
 
 namespace tilewise::cuda {
@@ -17,7 +17,7 @@ __global__ void decode(const __grid_constant__ Walk<2> walk,
 
 /// A thread takes a block. `values` is the first, of floats that lie in the same tiles.
 __global__ void encode(Span values, BlockCodec codec, int64_t start, int64_t count) {
-  const int64_t offset = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * block_size;
+  const int64_t offset = wide_thread_number() * block_size;
   if (offset >= count) return;
   values.offset += offset;
   const Lanes<float> low = read(values);

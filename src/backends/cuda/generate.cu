@@ -20,8 +20,6 @@ struct Output {
   int64_t end;
 };
 
-__device__ int64_t wide_thread_number() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
-
 template <class T>
 __global__ void write_linear(Output<T> output, series::Linear<T> number) {
   const int64_t index = output.first + wide_thread_number();

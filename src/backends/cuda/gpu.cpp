@@ -3,15 +3,36 @@
 #include <tilewise/driver.hpp>
 
 #include "core/check.hpp"
+#include "core/fork.hpp"
 
-#include <pthread.h>
+#include <cuda.h>
 
 #include <numeric>
 
 namespace tilewise::cuda {
 namespace {
 
-bool forked = false;
+int started_at_depth = 0;
+
+/// The runtime can name a thread's GPU only by making a context on it. The driver can do without.
+struct Contexts {
+  template <class Function>
+  static Function* find(const char* name) {
+    void* address = nullptr;
+    check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, nullptr),
+          name);
+    if (address == nullptr) fail<DeviceError>("cuda", "the driver has no {}", name);
+    return reinterpret_cast<Function*>(address);
+  }
+
+  decltype(&cuCtxGetCurrent) get = find<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  decltype(&cuCtxSetCurrent) set = find<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+};
+
+const Contexts& contexts() {
+  static const Contexts found;
+  return found;
+}
 
 }  // namespace
 
@@ -25,23 +46,21 @@ void check(cudaError_t status, std::string_view call) {
 }
 
 Current::Current(Device device) {
-  if (forked) {
+  if (is_forked()) {
     fail<DeviceError>("cuda",
                       "CUDA cannot be used in a forked process once its parent has started it; "
                       "start processes with 'spawn'");
   }
-  const int wanted = device.driver()->dlpack_device()[1];
-  check(cudaGetDevice(&before_), "cudaGetDevice");
-  changed_ = before_ != wanted;
-  if (changed_) check(cudaSetDevice(wanted), "cudaSetDevice");
+  if (const CUresult status = contexts().get(&before_); status != CUDA_SUCCESS)
+    fail<DeviceError>("cuda", "cuCtxGetCurrent has failed with status {}",
+                      static_cast<int>(status));
+  check(cudaSetDevice(device.driver()->dlpack_device()[1]), "cudaSetDevice");
 }
 
-// A failure here is that of the whole device, and the next call reports it.
-Current::~Current() {
-  if (changed_) cudaSetDevice(before_);
-}
+// A failure here is that of the whole driver, and the next call reports it.
+Current::~Current() { contexts().set(before_); }
 
-bool is_forked() { return forked; }
+bool is_forked() { return fork_depth() != started_at_depth; }
 
 std::vector<int> find_gpus() {
   int driver = 0;
@@ -53,7 +72,7 @@ std::vector<int> find_gpus() {
   }
   int count = 0;
   check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  started_at_depth = fork_depth();
   std::vector<int> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   std::erase_if(numbers, [](int number) {

@@ -8,6 +8,8 @@
 
 #include <vector>
 
+struct CUctx_st;
+
 namespace tilewise::cuda {
 
 /// Throws a `DeviceError` that names `call`, unless it has succeeded.
@@ -22,8 +24,7 @@ class Current {
   ~Current();
 
  private:
-  int before_ = 0;
-  bool changed_ = false;
+  CUctx_st* before_ = nullptr;
 };
 
 /// Whether this is a child of a process that had started CUDA.

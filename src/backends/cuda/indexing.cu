@@ -109,19 +109,18 @@ bool gather(const Operand& dst, const primitives::Indexed& src) {
 bool scatter(const primitives::Indexed& dst, const Operand& src, bool accumulates) {
   if (src.view.volume() == 0) return true;
   // Dims that the index is constant along, such as those of an embedding's rows, need no sorting.
-  std::array keyed{dst.operand, src, dst.index};
-  std::array alongside{dst.operand, src};
-  for (Operand& operand : alongside) operand.view = {};
-  for (int dim = src.view.rank() - 1; dim >= 0; --dim) {
-    if (lowest_stride(dst.index.view.axes[dim]) != 0 ||
-        lowest_stride(dst.operand.view.axes[dim]) == 0)
-      continue;
-    for (const int k : {destination, source}) {
-      alongside[k].view.axes.insert_at(0, keyed[k].view.axes[dim]);
-      alongside[k].view.base -= keyed[k].view.axes[dim].offset(0);
-    }
-    for (Operand& operand : keyed) operand.view.select(dim, 0);
+  std::uint64_t unsorted = 0;
+  for (int dim = 0; dim < src.view.rank(); ++dim) {
+    if (lowest_stride(dst.index.view.axes[dim]) == 0 &&
+        lowest_stride(dst.operand.view.axes[dim]) != 0)
+      unsorted |= 1ULL << dim;
   }
+  std::array keyed{dst.operand, src, dst.index};
+  std::array alongside = keyed;
+  JointViews kept{dst.operand.view, src.view, dst.index.view};
+  const JointViews taken = split_off(kept, unsorted);
+  for (std::size_t k = 0; k < kept.size(); ++k)
+    std::tie(keyed[k].view, alongside[k].view) = std::tie(kept[k], taken[k]);
 
   const int64_t count = keyed[0].view.volume();
   const Scratch lists({4, count}, int64, src.device());

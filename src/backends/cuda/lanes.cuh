@@ -12,6 +12,9 @@
 namespace tilewise::cuda {
 
 __device__ inline uint32_t thread_number() { return blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline int64_t wide_thread_number() {
+  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
 
 /// Aligned so that it moves 16 bytes at a time.
 template <class T, int Count = lane_count>
@@ -21,6 +24,15 @@ struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Lanes {
 
   T values[Count];
 };
+
+/// `value(lane)` in each lane.
+template <class Formula>
+__device__ Lanes<float> lanes_of(const Formula& value) {
+  Lanes<float> values;
+#pragma unroll
+  for (int i = 0; i < lane_count; ++i) values[i] = value(i);
+  return values;
+}
 
 /// Up to `lane_count` evenly spaced elements. Without `data`, the operand is absent.
 struct Span {

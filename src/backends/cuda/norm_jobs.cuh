@@ -136,7 +136,7 @@ struct InputGradient {
 
   bool folds;
   bool centred;
-  double count;
+  int64_t count;
 };
 
 }  // namespace tilewise::cuda

@@ -112,7 +112,7 @@ bool layer_norm_backward(const fused::NormGradients& grads, const Tensor& input,
   const Operand* const mean = frame.add_new(kept);
   const Operand* const rest = frame.add_new(kept);
   const Operand* const rstd = frame.add_new(kept);
-  const double cells = input.numel() / without_repeats(mean->view).volume();
+  const int64_t cells = input.numel() / without_repeats(mean->view).volume();
   return for_rows(Normalize<false>{eps, centred}, {x, nullptr, nullptr, nullptr, mean, rest, rstd},
                   dims_from(kept)) &&
          (!(grads.weight || grads.bias) ||
@@ -182,7 +182,7 @@ bool group_norm_backward(const fused::NormGradients& grads, const Tensor& input,
            dims_from(2));
   sums.view.axes.resize(x->view.rank());
   return for_rows(
-      InputGradient{false, true, static_cast<double>(input.numel() / mean.numel())},
+      InputGradient{false, true, input.numel() / mean.numel()},
       {&*x, &*g, frame.add_over(weight, 1, 3), centre, nullptr, scale, frame.add(sums), &*result},
       dims_from(2));
 }

@@ -152,17 +152,8 @@ bool for_rows(const Job& job, const std::array<const Operand*, Job::operands>& o
               std::uint64_t dims) {
   constexpr int n = Job::operands;
   JointViews rows = views_of(operands);
-  JointViews cells(n);
-  for (int k = 0; k < n; ++k) {
-    for (int dim = rows[k].rank() - 1; dim >= 0; --dim) {
-      if ((dims >> dim & 1) == 0) continue;
-      // A row starts at its first cell, where an operand with one value for the row has that.
-      const Axis axis = rows[k].axes[dim];
-      rows[k].select(dim, 0);
-      cells[k].base -= axis.offset(0);
-      cells[k].axes.insert_at(0, axis);
-    }
-  }
+  JointViews cells = split_off(rows, dims);
+  require_walkable("a reduction", cells[0].volume());
   if (cells[0].volume() == 0) {
     cells.assign(n, dense_view(Ints{0}));
   } else {

@@ -86,15 +86,11 @@ bool scan(const Operand& dst, const Operand& src, int dim) {
   if (dst.view.volume() == 0) return true;
   const std::array operands{&src, &dst};
   JointViews rows = views_of(operands);
-  JointViews cells(2);
-  for (const int k : {source, destination}) {
-    cells[k].axes.push_back(rows[k].axes[dim]);
-    rows[k].axes.erase_at(dim);
-  }
+  const JointViews cells = split_off(rows, 1ULL << dim);
+  require_walkable("cumsum", cells[0].volume());
   if (dim_to_cut(cells, Unit::lanes, 1)) {
-    if (is_one_run(src.view) && is_one_run(dst.view)) return false;
     const Scratch dense(src, dst.dtype);
-    if (!cuda::scan(*dense, *dense, dim)) return false;
+    cuda::scan(*dense, *dense, dim);
     copy_one(dst, *dense);
     return true;
   }

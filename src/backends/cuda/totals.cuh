@@ -42,13 +42,4 @@ __device__ float sum_of(int count, const Formula& term) {
   return sum;
 }
 
-/// `value(lane)` in each lane.
-template <class Formula>
-__device__ Lanes<float> lanes_of(const Formula& value) {
-  Lanes<float> values;
-#pragma unroll
-  for (int i = 0; i < lane_count; ++i) values[i] = value(i);
-  return values;
-}
-
 }  // namespace tilewise::cuda

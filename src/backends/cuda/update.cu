@@ -1,6 +1,8 @@
+#include "backends/cuda/lanes.cuh"
 #include "backends/cuda/scratch.hpp"
-#include "backends/cuda/totals.cuh"
 #include "dispatch/update_rule.hpp"
+
+#include <cmath>
 
 namespace tilewise::cuda {
 namespace {

@@ -1,5 +1,7 @@
 #include "backends/cuda/walk.hpp"
 
+#include "core/check.hpp"
+
 namespace tilewise::cuda {
 namespace {
 
@@ -21,6 +23,26 @@ UnitViews::UnitViews(std::span<const View> given, Unit unit) : views(given.begin
   if (unit == Unit::element || !std::ranges::all_of(views, has_lanes)) return;
   width = lane_count;
   for (View& view : views) view.slice(view.rank() - 1, 0, ceil_div(length, width), width);
+}
+
+JointViews split_off(JointViews& views, std::uint64_t dims) {
+  JointViews taken;
+  for (View& view : views) {
+    View& part = taken.emplace_back();
+    for (int dim = view.rank() - 1; dim >= 0; --dim) {
+      if ((dims >> dim & 1) == 0) continue;
+      part.axes.insert_at(0, view.axes[dim]);
+      part.base -= view.axes[dim].offset(0);
+      view.select(dim, 0);
+    }
+  }
+  return taken;
+}
+
+void require_walkable(std::string_view op, int64_t cells) {
+  constexpr int64_t most = int64_t{INT32_MAX} * lane_count;
+  if (cells > most)
+    fail(op, "on a GPU it takes up to {} elements at a time, not {}; do it in parts", most, cells);
 }
 
 std::optional<int> dim_to_cut(std::span<const View> views, Unit unit, int most_dims) {

@@ -83,6 +83,13 @@ struct UnitViews {
   int64_t length = 1;
 };
 
+/// Takes the axes that `dims` has a bit for out of the views, which then stand at the first index
+/// of each. Returns views of those axes, with offsets from there.
+JointViews split_off(JointViews& views, std::uint64_t dims);
+
+/// Refuses a row that is too long for a walk to number.
+void require_walkable(std::string_view op, int64_t cells);
+
 /// The dim to cut, if a walk of `most_dims` dims cannot hold the views.
 std::optional<int> dim_to_cut(std::span<const View> views, Unit unit, int most_dims);
 

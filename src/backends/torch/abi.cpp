@@ -43,7 +43,7 @@ void* symbol(const char* name) {
 void throw_last_error() {
   const std::string_view message = ask<const char*>("torch_exception_get_what_without_backtrace");
   // The ABI passes on an exception's text, but not its type.
-  if (message.find("alloc") != std::string_view::npos)
+  if (message.find("can't allocate memory") != std::string_view::npos)
     fail<MemoryError>(backend_name, "{}", message);
   fail<std::runtime_error>(backend_name, "ATen failed: {}", message);
 }

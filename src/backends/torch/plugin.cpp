@@ -2,18 +2,15 @@
 
 #include "backends/torch/abi.hpp"
 #include "backends/torch/overrides.hpp"
-
-#include <pthread.h>
+#include "core/fork.hpp"
 
 namespace tilewise::aten {
 namespace {
 
 /// ATen's threads are GNU OpenMP's, which a child of fork would wait for without end.
-bool is_forked = false;
-
 template <class Answer, class... Args>
 auto unless_forked(Answer (*kernel)(Args...)) {
-  return [kernel](Args... args) { return is_forked ? Answer() : kernel(args...); };
+  return [kernel](Args... args) { return fork_depth() > 0 ? Answer() : kernel(args...); };
 }
 
 Backend make_backend() {
@@ -38,6 +35,5 @@ Backend make_backend() {
 extern "C" void tilewise_plugin() {
   using namespace tilewise;
   aten::abi();  // Throws if there is no usable LibTorch.
-  pthread_atfork(nullptr, nullptr, [] { aten::is_forked = true; });
   register_backend(aten::make_backend());
 }

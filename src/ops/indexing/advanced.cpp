@@ -49,7 +49,8 @@ struct Selection {
         if (!std::holds_alternative<int64_t>(index)) ++dim;
         continue;
       }
-      given.emplace_back(dim, tensor->dtype() == bool_ ? tensor->to(input.device()) : *tensor);
+      given.emplace_back(dim,
+                         tensor->dtype() == bool_ ? brought(op, *tensor, input.device()) : *tensor);
       // A mask of rank 0 adds a dim, and selects its one index or none.
       basic.insert(basic.end(), std::max(dims_taken(item), 1),
                    dims_taken(item) == 0 ? Index(newaxis) : Slice{});

@@ -25,7 +25,7 @@ Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
   }
   if ((indices.dtype() == int32 || indices.dtype() == int64) && indices.device() == device)
     return indices;
-  const Tensor wide = distinct.to({int64, Layout::row_major(), device});
+  const Tensor wide = brought(op, distinct, {int64, Layout::row_major(), device});
   return wide.with_view(repeated_view(wide.view(), indices.shape().sizes()));
 }
 

@@ -46,7 +46,7 @@ class Classes {
     if (weight && weight->shape() != Shape{count()}) {
       fail(op, "the weight must have shape [{}], not {}", count(), text(weight->shape()));
     }
-    weight_ = weight ? weight->to(wide_) : expand(ones({}, wide_), {count()});
+    weight_ = weight ? brought(op, *weight, wide_) : expand(ones({}, wide_), {count()});
   }
 
   int64_t count() const { return input_.shape()[dim_]; }
@@ -62,7 +62,8 @@ class Classes {
       fail(op_, "the target of an input of shape {} must have shape {}, not {}",
            text(input_.shape()), text(sizes), text(target.shape()));
     }
-    const Tensor counted = ne(target.to({Layout::row_major(), input_.device()}), ignore_index);
+    const Tensor counted =
+        ne(brought(op_, target, {Layout::row_major(), input_.device()}), ignore_index);
     const Tensor classes = checked_indices(op_, where(counted, target.to(input_.device()), 0),
                                            count(), Negatives::refused, input_.device());
     const Tensor places = unsqueeze(classes, dim_);

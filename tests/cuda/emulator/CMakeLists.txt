@@ -15,3 +15,5 @@ target_link_options(tilewise_emulator PRIVATE LINKER:-Bsymbolic LINKER:--no-unde
 set_target_properties(tilewise_emulator PROPERTIES OUTPUT_NAME tilewise_cuda)
 add_custom_command(TARGET tilewise_emulator POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:tilewise> $<TARGET_SONAME_FILE_NAME:tilewise>)
+add_custom_command(TARGET tilewise_emulator POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_DIR:tilewise>/libtilewise_mpi.so libtilewise_mpi.so)

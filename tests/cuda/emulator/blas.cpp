@@ -114,7 +114,9 @@ cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t 
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t /*wishes*/,
                                                     cublasLtMatmulPreferenceAttributes_t attribute,
                                                     const void* /*value*/, size_t size) {
-  return status_of(size == (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4));
+  return status_of(size == (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
+                                ? sizeof(uint64_t)
+                                : sizeof(uint32_t)));
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(

@@ -3,7 +3,9 @@
 
 #include "emulator.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#endif
 
 #include <cstdint>
 #include <cstring>
@@ -11,6 +13,7 @@
 #include <map>
 #include <mutex>
 #include <new>
+#include <string_view>
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's own names.
 struct CUevent_st {
@@ -64,7 +67,9 @@ struct Machine {
 };
 
 Machine& machine = *new Machine;
-thread_local int current = 0;
+/// A context is the place of its GPU's number.
+int contexts[gpu_count]{0, 1};
+thread_local int* current = nullptr;
 
 cudaError_t drain(std::uint64_t copies = UINT64_MAX) {
   machine.run(copies, [] {});
@@ -96,8 +101,15 @@ cudaError_t cudaGetDeviceCount(int* count) { return give(count, gpu_count); }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/, int /*device*/) {
   return give(value, 9);
 }
-cudaError_t cudaGetDevice(int* device) { return give(device, current); }
-cudaError_t cudaSetDevice(int device) { return give(&current, device); }
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned /*version*/,
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*result*/) {
+  const auto get = +[](int** context) { return give(context, current); };
+  const auto set = +[](int* context) { return give(&current, context); };
+  return give(address, std::string_view(name) == "cuCtxGetCurrent" ? reinterpret_cast<void*>(get)
+                                                                   : reinterpret_cast<void*>(set));
+}
+cudaError_t cudaSetDevice(int device) { return give(&current, contexts + device); }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
   return give(pool, new CUmemPoolHandle_st{properties->location.id});
@@ -111,7 +123,7 @@ cudaError_t cudaMallocHost(void** data, size_t bytes) { return give(data, operat
 
 cudaError_t cudaMallocFromPoolAsync(void** data, size_t bytes, cudaMemPool_t pool,
                                     cudaStream_t /*stream*/) {
-  if (pool->device != current) return cudaErrorInvalidValue;
+  if (current == nullptr || pool->device != *current) return cudaErrorInvalidValue;
   if (bytes > capacity) return cudaErrorMemoryAllocation;
   *data = std::memset(operator new(bytes, alignment), 0xFF, bytes);
   machine.run(0, [&] { machine.allocations.emplace(static_cast<std::byte*>(*data), bytes); });
