@@ -22,92 +22,106 @@ using Views = std::array<View, 3>;
 
 bool varies(const Axis& axis) { return axis.extent > 1 && lowest_stride(axis) != 0; }
 
-/// The addresses of a run of indices of the last dim, on both sides.
-struct Batch {
-  static constexpr int64_t size = 256;
-  int64_t count;
-  std::array<std::byte*, size> walked;
-  std::array<std::byte*, size> chosen;
-};
-
+/// Goes through the views in row-major order, a batch of the last dims at a time.
 class Walk {
  public:
+  static constexpr int64_t most_in_batch = 1024;
+
   Walk(const Operand& walked, const Indexed& indexed, const Views& views)
       : views_(views),
         axis_(indexed.axis),
-        size_(itemsize(walked.dtype)),
-        wide_index_(indexed.index.dtype == int64),
+        sizes_{itemsize(walked.dtype), itemsize(walked.dtype), itemsize(indexed.index.dtype)},
         data_{walked.storage->data(), indexed.operand.storage->data(),
               indexed.index.storage->data()} {
     if (views_[0].rank() == 0) {
       for (View& view : views_) view.axes.push_back(Axis{});
     }
+    // A batch is a whole number of periods of its first dim, so one table of offsets serves for
+    // all.
+    for (cut_ = views_[0].rank() - 1; cut_ > 0; inner_ *= extent(cut_--)) {
+      const int64_t least = std::min(joint_period(views_, cut_ - 1), extent(cut_ - 1));
+      if (inner_ * extent(cut_) * least > most_in_batch) break;
+    }
+    const int64_t room = most_in_batch / inner_;
+    step_ = extent(cut_) <= room ? extent(cut_) : room - room % joint_period(views_, cut_);
   }
 
-  /// Calls `visit(batch)` for each batch, in row-major order.
+  /// Calls `visit(count, walked, chosen)` for each batch. Those give the addresses of its elements.
   template <class Visit>
   void run(const Visit& visit) const {
-    // A batch is a whole number of periods, so these offsets serve for all.
-    std::array<std::array<int64_t, Batch::size>, 3> within;
-    const std::array<int64_t, 3> sizes{size_, size_, wide_index_ ? 8 : 4};
-    for (int v = 0; v < 3; ++v) {
-      const Axis& last = views_[v].axes.back();
-      for (int64_t i = 0; i < std::min(width(), Batch::size); ++i)
-        within[v][i] = (last.offset(i) - last.offset(0)) * sizes[v];
-    }
-    Ints index(views_[0].rank(), 0);
-    Batch batch;
+    std::array<Table, 3> within;
+    for (int v = 0; v < 3; ++v) list_offsets(v, within[v]);
+    Ints index(cut_ + 1, 0);
     const Axis axis = axis_;
-    for (int64_t left = views_[0].volume(); left > 0; left -= batch.count) {
+    const int64_t size = sizes_[1];
+    for (int64_t left = views_[0].volume(); left > 0;) {
       std::array<std::byte*, 3> at{};
       for (int v = 0; v < 3; ++v) {
         int64_t offset = views_[v].base;
-        for (std::size_t dim = 0; dim < index.size(); ++dim)
-          offset += views_[v].axes[dim].offset(index[dim]);
-        at[v] = data_[v] + offset * sizes[v];
+        for (int dim = 0; dim < views_[v].rank(); ++dim)
+          offset += views_[v].axes[dim].offset(dim <= cut_ ? index[dim] : 0);
+        at[v] = data_[v] + offset * sizes_[v];
       }
-      const int64_t count = batch.count = std::min(Batch::size, width() - index.back());
-      const auto locate = [&]<class Index>(const auto& offset_of) {
-        for (int64_t i = 0; i < count; ++i) {
-          batch.walked[i] = at[0] + within[0][i];
-          batch.chosen[i] =
-              at[1] + within[1][i] + offset_of(load<Index>(at[2] + within[2][i])) * sizes[1];
-        }
+      const int64_t taken = std::min(step_, extent(cut_) - index.back());
+      const auto locate = [&]<class Index>(const auto offset_of) {
+        visit(
+            taken * inner_, [start = at[0], &within](int64_t i) { return start + within[0][i]; },
+            [=, start = at[1], indices = at[2], &within](int64_t i) {
+              return start + (within[1][i] + offset_of(load<Index>(indices + within[2][i])));
+            });
       };
-      const auto locate_by = [&](const auto& offset_of) {
-        wide_index_ ? locate.template operator()<int64_t>(offset_of)
-                    : locate.template operator()<std::int32_t>(offset_of);
+      const auto locate_by = [&](const auto offset_of) {
+        sizes_[2] == 8 ? locate.template operator()<int64_t>(offset_of)
+                       : locate.template operator()<std::int32_t>(offset_of);
       };
       if (axis.is_plain()) {
-        locate_by([&](int64_t i) {
-          return (axis.origin + i + (i < 0 ? axis.extent : 0)) * axis.stride();
+        locate_by([axis, stride = axis.stride() * size](int64_t i) {
+          return (axis.origin + i + (i < 0 ? axis.extent : 0)) * stride;
         });
       } else {
-        locate_by([&](int64_t i) { return indexed_offset(axis, i); });
+        locate_by([=](int64_t i) { return indexed_offset(axis, i) * size; });
       }
-      visit(batch);
-      index.back() += count - 1;
-      for (int dim = views_[0].rank() - 1; dim >= 0 && ++index[dim] == views_[0].axes[dim].extent;
-           --dim)
-        index[dim] = 0;
+      left -= taken * inner_;
+      index.back() += taken - 1;
+      for (int dim = cut_; dim >= 0 && ++index[dim] == extent(dim); --dim) index[dim] = 0;
     }
   }
 
  private:
-  int64_t width() const { return views_[0].axes.back().extent; }
+  using Table = std::array<int64_t, most_in_batch>;
+
+  int64_t extent(int dim) const { return views_[0].axes[dim].extent; }
+
+  /// In bytes, from a batch's first element.
+  void list_offsets(int v, Table& table) const {
+    table[0] = 0;
+    int64_t count = 1;
+    for (int dim = views_[v].rank() - 1; dim >= cut_; --dim) {
+      const Axis& axis = views_[v].axes[dim];
+      const int64_t length = dim == cut_ ? step_ : axis.extent;
+      for (int64_t i = 1; i < length; ++i) {
+        const int64_t shift = (axis.offset(i) - axis.offset(0)) * sizes_[v];
+        for (int64_t k = 0; k < count; ++k) table[i * count + k] = table[k] + shift;
+      }
+      count *= length;
+    }
+  }
 
   Views views_;
   Axis axis_;
-  int64_t size_;
-  bool wide_index_;
+  std::array<int64_t, 3> sizes_;
   std::array<std::byte*, 3> data_;
+  /// A batch has `step_` indices of dim `cut_`, and all `inner_` of the later dims.
+  int cut_ = 0;
+  int64_t step_ = 1;
+  int64_t inner_ = 1;
 };
 
 /// Moves the blocks of a batch, from `from` to `to`.
 class Mover {
  public:
   /// Takes the block's axes out of `views`.
-  Mover(Views& views, DType dtype, bool gathers, bool takes_blocks) : dtype_(dtype) {
+  Mover(Views& views, DType dtype, bool gathers, bool takes_blocks) {
     int64_t nearest = std::numeric_limits<int64_t>::max();
     for (int dim = 0; dim < views[0].rank(); ++dim) {
       if (!varies(views[2].axes[dim])) continue;
@@ -117,18 +131,25 @@ class Mover {
     View to;
     View from;
     const int64_t total = 2 * views[0].volume() * itemsize(dtype);
+    // Blocks are written in any order, so none may have two elements in one place.
+    const auto suits_block = [&](int dim) {
+      return !varies(views[2].axes[dim]) && (gathers || varies(views[1].axes[dim])) &&
+             std::abs(lowest_stride(views[0].axes[dim])) < nearest;
+    };
+    int64_t elements = 1;
+    for (int dim = 0; dim < views[0].rank(); ++dim)
+      elements *= suits_block(dim) ? views[0].axes[dim].extent : 1;
+    takes_blocks = takes_blocks && elements >= least_block;
     for (int dim = views[0].rank() - 1; dim >= 0; --dim) {
-      // Blocks are written in any order, so none may have two elements in one place.
-      const bool in_block = takes_blocks && !varies(views[2].axes[dim]) &&
-                            (gathers || varies(views[1].axes[dim])) &&
-                            std::abs(lowest_stride(views[0].axes[dim])) < nearest;
-      if (!in_block && views[0].axes[dim].extent > 1) continue;
+      if (!(takes_blocks && suits_block(dim)) && views[0].axes[dim].extent > 1) continue;
       to.axes.insert_at(0, views[gathers ? 0 : 1].axes[dim]);
       from.axes.insert_at(0, views[gathers ? 1 : 0].axes[dim]);
       for (View& view : views) view.axes.erase_at(dim);
     }
     block_bytes_ = to.volume() * itemsize(dtype);
-    if (to.volume() == 1) return;
+    if (to.volume() == 1 ||
+        (block_bytes_ <= longest_plain_run && is_one_run(to) && is_one_run(from)))
+      return;
     // A row of bfloat16 tiles fills only half of each of its lines.
     const bool whole_lines = to.axes.back().is_plain()
                                  ? is_one_run(to)
@@ -143,13 +164,35 @@ class Mover {
 
   int64_t cost(int64_t blocks) const { return blocks * (2 * block_bytes_ + 64); }
 
-  void move(std::span<std::byte* const> to, std::span<std::byte* const> from) const {
-    if (!plan_) {
-      visit_dtype(dtype_, [&]<class T>() {
-        for (std::size_t i = 0; i < to.size(); ++i) std::memcpy(to[i], from[i], sizeof(T));
-      });
-      return;
+  template <class To, class From>
+  void move(int64_t count, const To to, const From from) const {
+    const auto copy_each = [&](auto bytes) {
+      for (int64_t i = 0; i < count; ++i) std::memcpy(to(i), from(i), bytes);
+    };
+    if (plan_) {
+      std::array<std::array<std::byte*, Walk::most_in_batch>, 2> places;
+      for (int64_t i = 0; i < count; ++i)
+        std::tie(places[0][i], places[1][i]) = std::pair(to(i), from(i));
+      move_blocks(std::span(places[0]).first(count), places[1]);
+    } else if (block_bytes_ == 1) {
+      copy_each(std::integral_constant<int, 1>());
+    } else if (block_bytes_ == 2) {
+      copy_each(std::integral_constant<int, 2>());
+    } else if (block_bytes_ == 4) {
+      copy_each(std::integral_constant<int, 4>());
+    } else if (block_bytes_ == 8) {
+      copy_each(std::integral_constant<int, 8>());
+    } else {
+      copy_each(block_bytes_);
     }
+  }
+
+ private:
+  /// Smaller blocks go an element at a time, and runs up to this many bytes need no plan.
+  static constexpr int64_t least_block = 5;
+  static constexpr int64_t longest_plain_run = 256;
+
+  void move_blocks(std::span<std::byte* const> to, std::span<std::byte* const> from) const {
     for (std::size_t i = 0; i < to.size(); ++i) {
       if (plan_->large) {
         plan_->large->run(to[i], from[i], 0, plan_->large->chunks());
@@ -169,7 +212,6 @@ class Mover {
     if (streams_) finish_streaming();
   }
 
- private:
   struct Plan {
     Plan(const View& to, const View& from, DType dtype, bool streams) {
       const Stores stores = streams ? Stores::streaming : Stores::cached;
@@ -198,7 +240,6 @@ class Mover {
     std::size_t distance = 1;
   };
 
-  DType dtype_;
   int64_t block_bytes_;
   bool streams_ = false;
   std::shared_ptr<const Plan> plan_;
@@ -223,6 +264,17 @@ void in_parts(const Views& views, int64_t cost, const Separable& separable, cons
   });
 }
 
+template <class T>
+[[gnu::noinline]] void add_row(std::byte* to, const std::byte* from, const Segments& runs) {
+  for (const auto [at, lanes] : runs.all) {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+    for (int64_t k = 0; k < lanes; ++k)
+      accumulate<T>(to + at[1] + k * sizeof(T), from + at[0] + k * sizeof(T));
+  }
+}
+
 /// With `by_rows`, the last dim goes to one row of the destination, and is added a run at a time.
 void add_in_order(const Indexed& dst, const Operand& src, Views views, bool by_rows) {
   JointViews row(2);
@@ -233,18 +285,12 @@ void add_in_order(const Indexed& dst, const Operand& src, Views views, bool by_r
   const int size = itemsize(src.dtype);
   const Segments runs(row, std::array{size, size}, 1 << 30);
   visit_dtype(src.dtype, [&]<class T>() {
-    Walk(src, dst, views).run([&](const Batch& batch) {
-      for (int64_t i = 0; i < batch.count; ++i) {
-        for (const auto [at, lanes] : runs.all) {
-          std::byte* const to = batch.chosen[i] + at[1];
-          const std::byte* const from = batch.walked[i] + at[0];
-#ifndef __clang__
-#pragma GCC ivdep
-#endif
-          for (int64_t k = 0; k < lanes; ++k)
-            accumulate<T>(to + k * sizeof(T), from + k * sizeof(T));
-        }
+    Walk(src, dst, views).run([&](int64_t count, const auto walked, const auto chosen) {
+      if (!by_rows) {
+        for (int64_t i = 0; i < count; ++i) accumulate<T>(chosen(i), walked(i));
+        return;
       }
+      for (int64_t i = 0; i < count; ++i) add_row<T>(chosen(i), walked(i), runs);
     });
   });
 }
@@ -258,8 +304,8 @@ bool gather(const Operand& dst, const Indexed& src) {
   in_parts(
       views, mover.cost(views[0].volume()), [](int) { return true; },
       [&](const Views& part) {
-        Walk(dst, src, part).run([&](const Batch& batch) {
-          mover.move(std::span(batch.walked).first(batch.count), batch.chosen);
+        Walk(dst, src, part).run([&](int64_t count, const auto walked, const auto chosen) {
+          mover.move(count, walked, chosen);
         });
       });
   return true;
@@ -272,12 +318,12 @@ bool scatter(const Indexed& dst, const Operand& src, bool accumulates) {
   // Two writes can meet only if they differ in no dim along which the destination moves.
   const auto separable = [&](int dim) { return varies(views[1].axes[dim]); };
   const bool adds_rows = accumulates && views[0].rank() > 0 && separable(views[0].rank() - 1) &&
-                         !varies(views[2].axes.back());
+                         !varies(views[2].axes.back()) && views[0].axes.back().extent >= 8;
   const int64_t cost = mover.cost(views[0].volume()) / (adds_rows ? 8 : 1);
   in_parts(views, cost, separable, [&](const Views& part) {
     if (accumulates) return add_in_order(dst, src, part, adds_rows);
-    Walk(src, dst, part).run([&](const Batch& batch) {
-      mover.move(std::span(batch.chosen).first(batch.count), batch.walked);
+    Walk(src, dst, part).run([&](int64_t count, const auto walked, const auto chosen) {
+      mover.move(count, chosen, walked);
     });
   });
   return true;

@@ -44,19 +44,21 @@ const Op nonzero_op(
       for (int64_t first = 0; first < input.numel(); first += slab) {
         const int64_t count = std::min(slab, input.numel() - first);
         read_slab({flags, bool_, dense_view(Ints{count})}, input, first);
+        const std::byte* const is_hit = flags.data();
         int64_t hits = 0;
         // Without a branch, which a random mask would mispredict half the time.
         for (int64_t i = 0; i < count; ++i) {
           found[hits] = first + i;
-          hits += flags.data()[i] != std::byte{0} ? 1 : 0;
+          hits += is_hit[i] != std::byte{0} ? 1 : 0;
         }
         // The bound holds even if another thread changes the input meanwhile.
         for (int64_t hit = 0; hit < hits && written < total; ++hit, ++written) {
           for (; found[hit] - row_start >= width; row_start += width) {
             for (int dim = rank - 2; ++index[dim] == input.shape()[dim]; --dim) index[dim] = 0;
           }
-          index.back() = found[hit] - row_start;
-          for (int dim = 0; dim < rank; ++dim) rows[written * rank + dim] = index[dim];
+          int64_t* const row = rows + written * rank;
+          for (int dim = 0; dim < rank; ++dim)
+            row[dim] = dim < rank - 1 ? index[dim] : found[hit] - row_start;
         }
       }
       std::fill(rows + written * rank, rows + total * rank, 0);

@@ -20,7 +20,17 @@ int64_t typical_run(const Boxes& boxes) { return run_length(boxes[largest(boxes)
 std::vector<Step> steps_for(const Boxes& boxes, DType to, DType from, Stores stores) {
   std::vector<Step> steps;
   steps.reserve(boxes.size());
-  for (const JointViews& box : boxes) steps.push_back(choose_step(box, to, from, stores));
+  std::vector<bool> is_spliced(boxes.size());
+  for (std::size_t i = 0; i < boxes.size(); ++i) {
+    if (is_spliced[i]) continue;
+    std::optional<Step> step;
+    for (std::size_t k = i + 1; to == from && !step && k < std::min(boxes.size(), i + 8); ++k) {
+      if (is_spliced[k]) continue;
+      step = splice_step(boxes[i], boxes[k], to);
+      is_spliced[k] = step.has_value();
+    }
+    steps.push_back(step ? *std::move(step) : choose_step(boxes[i], to, from, stores));
+  }
   return steps;
 }
 
@@ -38,7 +48,8 @@ BlockMove::BlockMove(const View& dst, DType to, const View& src, DType from, Sto
   const Boxes direct = cut_into_boxes({dst, src});
   if (casts_well(typical_run(direct), to, from)) {
     gather_ = steps_for(direct, to, from, stores);
-    if (stores == Stores::cached || gather_[largest(direct)].streams) return;
+    if (stores == Stores::cached || choose_step(direct[largest(direct)], to, from, stores).streams)
+      return;
   }
 
   Mirror stage = mirror(dst);

@@ -123,22 +123,8 @@ std::optional<Step> shuffle_step(Nest nest, int width) {
   return transpose_step(nest, width, *across, *down);
 }
 
-bool in_lines(int64_t bytes) { return bytes % cache_line == 0; }
-
-bool starts_on_lines(const Step& step) {
-  return in_lines(step.inner.dst) && std::ranges::all_of(step.starts, in_lines, &Start::dst);
-}
-
-}  // namespace
-
-int64_t run_length(const JointViews& box) {
-  const bool contiguous = std::ranges::all_of(box, [](const View& view) {
-    return view.rank() > 0 && view.axes.back().is_plain() && view.axes.back().stride() == 1;
-  });
-  return contiguous ? box[0].axes.back().extent : 1;
-}
-
-Step choose_step(const JointViews& box, DType to, DType from, Stores stores) {
+/// The loops round a box's runs.
+Nest nest_of(const JointViews& box, DType to, DType from) {
   const View& dst = box[0];
   const View& src = box[1];
   const int64_t run = run_length(box);
@@ -149,7 +135,49 @@ Step choose_step(const JointViews& box, DType to, DType from, Stores stores) {
                           .dst = dst.axes[dim].stride() * itemsize(to),
                           .src = src.axes[dim].stride() * itemsize(from)});
   }
+  return nest;
+}
 
+bool in_lines(int64_t bytes) { return bytes % cache_line == 0; }
+
+bool starts_on_lines(const Step& step) {
+  return in_lines(step.inner.dst) && std::ranges::all_of(step.starts, in_lines, &Start::dst);
+}
+
+}  // namespace
+
+std::optional<Step> splice_step(const JointViews& first, const JointViews& second, DType dtype) {
+  const int64_t size = itemsize(dtype);
+  const int64_t length = run_length(first);
+  const int64_t bytes = (length + run_length(second)) * size;
+  if (second[0].base != first[0].base + length || splice_kernel(bytes) == nullptr)
+    return std::nullopt;
+  Step step = finish({}, nest_of(first, dtype, dtype));
+  const Step other = finish({}, nest_of(second, dtype, dtype));
+  const auto follows = [&](const Start& a, const Start& b) {
+    return b.dst == a.dst + length * size && b.src >= a.src + bytes;
+  };
+  if (std::tie(step.inner.count, step.inner.dst, step.inner.src) !=
+          std::tie(other.inner.count, other.inner.dst, other.inner.src) ||
+      !std::ranges::equal(step.starts, other.starts, follows)) {
+    return std::nullopt;
+  }
+  step.kernel = splice_kernel(bytes);
+  step.length = length * size;
+  for (const Start& start : other.starts) step.src_rows.push_back(start.src);
+  return step;
+}
+
+int64_t run_length(const JointViews& box) {
+  const bool contiguous = std::ranges::all_of(box, [](const View& view) {
+    return view.rank() > 0 && view.axes.back().is_plain() && view.axes.back().stride() == 1;
+  });
+  return contiguous ? box[0].axes.back().extent : 1;
+}
+
+Step choose_step(const JointViews& box, DType to, DType from, Stores stores) {
+  const int64_t run = run_length(box);
+  Nest nest = nest_of(box, to, from);
   Step step;
   if (to != from) {
     step.length = run;

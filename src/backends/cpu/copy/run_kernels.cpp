@@ -101,6 +101,32 @@ struct StreamedRun : Sized {
   }
 };
 
+/// Each side is loaded whole, so the lanes that are not its own come from between the two.
+template <int Bytes>
+void splice(const Step& step, std::byte* dst, const std::byte* src, Lookahead& shared) {
+  Lookahead ahead = shared;
+  constexpr int part = std::min(Bytes, vector_bytes);
+  const hn::CappedTag<std::uint8_t, part> d;
+  const Loop inner = step.inner;
+  const int64_t length = step.length;
+  for (std::size_t k = 0; k < step.starts.size(); ++k) {
+    const int64_t to_second = step.src_rows[k] - length - step.starts[k].src;
+    for (int i = 0; i < Bytes; i += part) {
+      const auto is_first = hn::FirstN(d, std::clamp<int64_t>(length - i, 0, part));
+      std::byte* to = dst + step.starts[k].dst + i;
+      const std::byte* from = src + step.starts[k].src + i;
+#pragma GCC unroll 4
+      for (int64_t left = inner.count; left > 0; --left, to += inner.dst, from += inner.src) {
+        ahead.fetch_one();
+        store_vector(
+            d, to,
+            hn::IfThenElse(is_first, load_vector(d, from), load_vector(d, from + to_second)));
+      }
+    }
+  }
+  shared.next = ahead.next;
+}
+
 template <int Bytes = 2 * cache_line>
 Kernel select_up_to(int64_t bytes) {
   if constexpr (Bytes > 1) {
@@ -114,6 +140,11 @@ Kernel select_up_to(int64_t bytes) {
 
 Kernel select_run(int64_t bytes) {
   return bytes > 2 * cache_line ? for_each_unit<LongRun> : select_up_to(bytes);
+}
+
+Kernel select_splice(int64_t bytes) {
+  if (bytes == cache_line) return splice<cache_line>;
+  return bytes == cache_line / 2 ? splice<cache_line / 2> : nullptr;
 }
 
 Kernel select_streaming(int64_t bytes, bool whole_lines) {
@@ -131,9 +162,11 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(select_run);
+HWY_EXPORT(select_splice);
 HWY_EXPORT(select_streaming);
 
 Kernel run_kernel(int64_t bytes) { return HWY_DYNAMIC_DISPATCH(select_run)(bytes); }
+Kernel splice_kernel(int64_t bytes) { return HWY_DYNAMIC_DISPATCH(select_splice)(bytes); }
 Kernel streaming_kernel(int64_t bytes, bool whole_lines) {
   return HWY_DYNAMIC_DISPATCH(select_streaming)(bytes, whole_lines);
 }

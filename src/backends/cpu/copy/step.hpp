@@ -23,8 +23,8 @@ struct Start {
   int64_t src;
 };
 
-/// Cache lines that the next chunk will read. A streaming kernel asks for one with each line that
-/// it writes, which keeps reads in flight all the time.
+/// Cache lines that the next chunk will read. Kernels that stream or splice ask for one with each
+/// line that they write, which keeps reads in flight all the time.
 struct Lookahead {
   const std::byte* base = nullptr;
   const int64_t* next = nullptr;
@@ -77,6 +77,9 @@ struct Step {
 
 /// Copies runs of `bytes`.
 Kernel run_kernel(int64_t bytes);
+/// Fills runs of `bytes` from two places each: `length` bytes from the start, and the rest from the
+/// one of `src_rows` that goes with it.
+Kernel splice_kernel(int64_t bytes);
 /// Copies runs with stores that bypass the caches. Call `finish_streaming` before returning.
 Kernel streaming_kernel(int64_t bytes, bool whole_lines);
 void finish_streaming();

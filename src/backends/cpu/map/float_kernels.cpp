@@ -1,4 +1,6 @@
+#include "backends/cpu/map/chain.hpp"
 #include "backends/cpu/map/kernels.hpp"
+#include "backends/scalar_ops.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/map/float_kernels.cpp"
@@ -15,8 +17,55 @@ using V = FloatVec;
 using Group = math::Pack<V>;
 
 template <Opcode op>
+HWY_NOINLINE V lane_by_lane(V a, V b) {
+  float lanes[2][float_lanes];
+  store_vector(Floats(), lanes[0], a);
+  store_vector(Floats(), lanes[1], b);
+  for (int i = 0; i < float_lanes; ++i)
+    lanes[0][i] = scalar::arithmetic<op>(lanes[0][i], lanes[1][i]);
+  return load_vector(Floats(), lanes[0]);
+}
+
+constexpr bool needs_remainder(Opcode op) {
+  return op == Opcode::fmod || op == Opcode::remainder || op == Opcode::floor_divide;
+}
+
+/// With a small quotient, one fused multiply-add gives the exact remainder.
+template <Opcode op>
+HWY_INLINE V divide_whole(V a, V b) {
+  const V size = hn::Abs(b);
+  const V times = hn::Trunc(hn::Abs(a) / size);
+  if (!hn::AllTrue(Floats(), hn::And(times < splat(0x1p21F), size < splat(math::infinity))))
+    return lane_by_lane<op>(a, b);
+  const V rest = hn::NegMulAdd(times, size, hn::Abs(a));
+  const V left = hn::CopySign(rest + hn::IfThenElseZero(rest < splat(0), size), a);
+  if constexpr (op == Opcode::fmod) return left;
+  const auto crosses = hn::And(left != splat(0), hn::Xor(left < splat(0), b < splat(0)));
+  if constexpr (op == Opcode::remainder) return hn::IfThenElse(crosses, left + b, left);
+  return hn::CopySign(hn::Round((a - left) / b) - hn::IfThenElseZero(crosses, splat(1)),
+                      hn::Xor(a, b));
+}
+
+template <Opcode op>
+HWY_INLINE auto holds(V a, V b) {
+  using enum Opcode;
+  const auto is_true = [](V x) TILEWISE_LAMBDA { return hn::Not(x == splat(0)); };
+  if constexpr (op == eq) return a == b;
+  if constexpr (op == ne) return hn::Not(a == b);
+  if constexpr (op == lt) return a < b;
+  if constexpr (op == le) return a <= b;
+  if constexpr (op == bitwise_not) return a == splat(0);
+  if constexpr (op == bitwise_and) return hn::And(is_true(a), is_true(b));
+  if constexpr (op == bitwise_or) return hn::Or(is_true(a), is_true(b));
+  return hn::Xor(is_true(a), is_true(b));
+}
+
+template <Opcode op>
 HWY_INLINE V evaluate_part(V a, V b) {
   using enum Opcode;
+  if constexpr (gives_mask(op)) return hn::IfThenElseZero(holds<op>(a, b), splat(1));
+  if constexpr (needs_remainder(op)) return divide_whole<op>(a, b);
+  if constexpr (op == trunc_divide) return hn::Trunc(a / b);
   if constexpr (op == identity) return a;
   if constexpr (op == neg) return hn::Neg(a);
   if constexpr (op == abs) return hn::Abs(a);
@@ -62,16 +111,21 @@ HWY_INLINE Group evaluate(const Group& a, const Group& b) {
 
 constexpr bool has_vector_form(Opcode op) {
   using enum Opcode;
-  return (op > constant && op <= mul && op != bitwise_not) || (op >= pow && op <= minimum);
+  if (needs_remainder(op)) return HWY_NATIVE_FMA;
+  return op != constant && op != shift_left && op != shift_right;
 }
 
 constexpr int group = math::pack_size;
 
 /// The branches on the dtype cost little beside a group's work, and save a pass for each cast.
+template <bool Bools>
 class Reader {
  public:
   explicit HWY_INLINE Reader(const Slot& slot)
-      : data_(slot.data), dtype_(slot.is_single ? bool_ : slot.dtype) {}
+      : data_(slot.data), dtype_(slot.is_single ? single : slot.dtype) {
+    if (slot.is_single)
+      value_ = Bools && slot.dtype == bool_ ? load<bool>(data_) : load<float>(data_);
+  }
 
   HWY_INLINE void read(int64_t first, V (&values)[group]) const {
     if (dtype_ == float32) {
@@ -80,12 +134,21 @@ class Reader {
       read_as<BFloat16>(first, values);
     } else if (dtype_ == float16) {
       read_as<Float16>(first, values);
+    } else if (Bools && dtype_ == bool_) {
+      unrolled<group>([&](int i) TILEWISE_LAMBDA {
+        const auto bytes =
+            load_vector(hn::Rebind<std::uint8_t, Floats>(), data_ + first + i * float_lanes);
+        values[i] =
+            hn::Min(hn::ConvertTo(Floats(), hn::PromoteTo(math::Ints32(), bytes)), splat(1));
+      });
     } else {
-      unrolled<group>([&](int i) TILEWISE_LAMBDA { values[i] = splat(load<float>(data_)); });
+      unrolled<group>([&](int i) TILEWISE_LAMBDA { values[i] = splat(value_); });
     }
   }
 
  private:
+  static constexpr DType single = int8;
+
   template <class T>
   HWY_INLINE void read_as(int64_t first, V (&values)[group]) const {
     unrolled<group>([&](int i) TILEWISE_LAMBDA {
@@ -95,6 +158,7 @@ class Reader {
 
   const std::byte* data_;
   DType dtype_;
+  float value_ = 0;
 };
 
 template <class T>
@@ -119,10 +183,39 @@ HWY_INLINE void write_as(std::byte* to, const V (&values)[group], bool streams) 
   }
 }
 
+HWY_INLINE void write_bools(std::byte* to, const V (&values)[group]) {
+  const hn::Rebind<std::uint8_t, Floats> bytes;
+  const hn::RebindToUnsigned<Floats> words;
+  unrolled<group>([&](int i) TILEWISE_LAMBDA {
+    const auto ones =
+        hn::IfThenZeroElse(hn::RebindMask(words, values[i] == splat(0)), hn::Set(words, 1));
+    store_vector(bytes, to + i * float_lanes, hn::TruncateTo(bytes, ones));
+  });
+}
+
+template <bool Bools>
+HWY_INLINE void write(std::byte* data, DType dtype, int64_t first, const V (&values)[group],
+                      bool streams) {
+  if (dtype == float32) {
+    write_as<float>(data + 4 * first, values, streams);
+  } else if (dtype == bfloat16) {
+    write_as<BFloat16>(data + 2 * first, values, streams);
+  } else if (Bools && dtype == bool_) {
+    write_bools(data + first, values);
+  } else {
+    write_as<Float16>(data + 2 * first, values, streams);
+  }
+}
+
+HWY_INLINE V chosen(V condition, V yes, V no) {
+  return hn::IfThenElse(condition == splat(0), no, yes);
+}
+
 template <Opcode op>
 void run(const Slot& out, const Slot* inputs, int64_t count, bool streams) {
-  const Reader first(inputs[0]);
-  const Reader second(inputs[operand_count(op) - 1]);
+  const Reader<handles_bools(op)> first(inputs[0]);
+  const Reader<handles_bools(op)> second(inputs[std::min(operand_count(op) - 1, 1)]);
+  const Reader<handles_bools(op)> third(inputs[operand_count(op) - 1]);
   std::byte* const data = out.data;
   const DType dtype = out.dtype;
   for (int64_t i = 0; i < count; i += group * float_lanes) {
@@ -130,14 +223,14 @@ void run(const Slot& out, const Slot* inputs, int64_t count, bool streams) {
     first.read(i, a.parts);
     Group b = a;
     if constexpr (operand_count(op) > 1) second.read(i, b.parts);
-    a = evaluate<op>(a, b);
-    if (dtype == float32) {
-      write_as<float>(data + 4 * i, a.parts, streams);
-    } else if (dtype == bfloat16) {
-      write_as<BFloat16>(data + 2 * i, a.parts, streams);
+    if constexpr (op == Opcode::where) {
+      Group c;
+      third.read(i, c.parts);
+      a = math::by_parts([](V x, V y, V z) TILEWISE_LAMBDA { return chosen(x, y, z); }, a, b, c);
     } else {
-      write_as<Float16>(data + 2 * i, a.parts, streams);
+      a = evaluate<op>(a, b);
     }
+    write<handles_bools(op)>(data, dtype, i, a.parts, streams);
   }
 }
 
@@ -154,6 +247,132 @@ constexpr auto kernel_table(std::integer_sequence<int, Index...> /*indices*/) {
 
 }  // namespace
 
+void follow_links(std::span<const Link> links, int64_t count) {
+  using enum Link::Kind;
+  constexpr int64_t half = group * float_lanes;
+  static_assert(chain_vectors == 2 * group);
+  for (int64_t first = 0; first < count; first += 2 * half) {
+    Group low{};
+    Group high{};
+    for (const Link& link : links) {
+      const auto at = [&](int k) {
+        return link.operands[k].data + first * link.operands[k].advance;
+      };
+      // `formula(running, operand)`, where `operand(k)` loads the same lanes of an operand.
+      const auto update = [&](const auto& formula) TILEWISE_LAMBDA {
+        const std::byte* const operands[]{at(0), at(1)};
+        unrolled<2 * group>([&](int i) TILEWISE_LAMBDA {
+          V& value = (i < group ? low : high).parts[i % group];
+          value = formula(value, [&](int k) TILEWISE_LAMBDA {
+            return load_vector(Floats(), operands[k] + i * sizeof(V));
+          });
+        });
+      };
+      const auto apply = [&]<Opcode op, bool turned = false>() TILEWISE_LAMBDA {
+        update([](V x, const auto& operand) TILEWISE_LAMBDA {
+          if constexpr (operand_count(op) == 1) return evaluate_part<op>(x, x);
+          return turned ? evaluate_part<op>(operand(0), x) : evaluate_part<op>(x, operand(0));
+        });
+      };
+      switch (link.kind) {
+        case load: {
+          const Reader<true> reader({at(0), link.dtype});
+          reader.read(0, low.parts);
+          reader.read(half, high.parts);
+          break;
+        }
+        case store:
+          write<true>(at(0), link.dtype, 0, low.parts, link.streams);
+          write<true>(at(0), link.dtype, half, high.parts, link.streams);
+          break;
+        case round:
+          if (link.dtype == bfloat16) {
+            update([](V x, const auto&) TILEWISE_LAMBDA {
+              return widen<BFloat16>(Floats(), narrow<BFloat16>(Floats(), x));
+            });
+          } else if (link.dtype == float16) {
+            update([](V x, const auto&) TILEWISE_LAMBDA {
+              return widen<Float16>(Floats(), narrow<Float16>(Floats(), x));
+            });
+          } else {
+            update([](V x, const auto&)
+                       TILEWISE_LAMBDA { return evaluate_part<Opcode::ne>(x, splat(0)); });
+          }
+          break;
+        case call: {
+          const Slot operands[]{{at(0)}, {at(1)}};
+          link.kernel({link.result}, operands, 2 * half, false);
+          low = high = Group{};
+          break;
+        }
+        case neg:
+          apply.template operator()<Opcode::neg>();
+          break;
+        case abs:
+          apply.template operator()<Opcode::abs>();
+          break;
+        case relu:
+          apply.template operator()<Opcode::relu>();
+          break;
+        case add:
+          apply.template operator()<Opcode::add>();
+          break;
+        case sub:
+          apply.template operator()<Opcode::sub>();
+          break;
+        case mul:
+          apply.template operator()<Opcode::mul>();
+          break;
+        case div:
+          apply.template operator()<Opcode::div>();
+          break;
+        case maximum:
+          apply.template operator()<Opcode::maximum>();
+          break;
+        case minimum:
+          apply.template operator()<Opcode::minimum>();
+          break;
+        case eq:
+          apply.template operator()<Opcode::eq>();
+          break;
+        case ne:
+          apply.template operator()<Opcode::ne>();
+          break;
+        case lt:
+          apply.template operator()<Opcode::lt>();
+          break;
+        case le:
+          apply.template operator()<Opcode::le>();
+          break;
+        case sub_from:
+          apply.template operator()<Opcode::sub, true>();
+          break;
+        case div_into:
+          apply.template operator()<Opcode::div, true>();
+          break;
+        case gt:
+          apply.template operator()<Opcode::lt, true>();
+          break;
+        case ge:
+          apply.template operator()<Opcode::le, true>();
+          break;
+        case where:
+          update([](V x, const auto& operand)
+                     TILEWISE_LAMBDA { return chosen(x, operand(0), operand(1)); });
+          break;
+        case where_as_true:
+          update([](V x, const auto& operand)
+                     TILEWISE_LAMBDA { return chosen(operand(0), x, operand(1)); });
+          break;
+        case where_as_false:
+          update([](V x, const auto& operand)
+                     TILEWISE_LAMBDA { return chosen(operand(0), operand(1), x); });
+          break;
+      }
+    }
+  }
+}
+
 FloatKernel select_float_kernel(Opcode opcode) {
   static constexpr auto table = kernel_table(std::make_integer_sequence<int, opcode_count>());
   return table[static_cast<int>(opcode)];
@@ -166,6 +385,11 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(select_float_kernel);
+HWY_EXPORT(follow_links);
+
+void run_links(std::span<const Link> links, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(follow_links)(links, count);
+}
 
 FloatKernel float_kernel(Opcode opcode) {
   return HWY_DYNAMIC_DISPATCH(select_float_kernel)(opcode);

@@ -2,9 +2,12 @@
 
 #include "backends/cpu/copy/step.hpp"
 #include "backends/cpu/machine.hpp"
+#include "backends/cpu/map/chain.hpp"
 #include "backends/cpu/scratch.hpp"
 #include "backends/scalar_ops.hpp"
 #include "core/arithmetic.hpp"
+
+#include <bitset>
 
 namespace tilewise::cpu {
 namespace {
@@ -34,11 +37,11 @@ class Interpreter {
   /// Whether the program runs straight from the inputs to the output, and so needs no blocks.
   bool is_direct(const Slot& out, std::span<const Slot> inputs) const {
     const Instruction& last = program_.code.back();
+    const auto suits = [&](const Slot& slot) { return slot.is_single || takes(last, slot.dtype); };
     return std::all_of(program_.code.begin(), &last,
                        [](const Instruction& it) { return it.opcode == Opcode::constant; }) &&
-           vector_form(last) != nullptr && is_narrow_float(out.dtype) && last.result == out.dtype &&
-           std::ranges::all_of(
-               inputs, [](const Slot& in) { return in.is_single || is_narrow_float(in.dtype); });
+           last.compute == float32 && float_kernel(last.opcode) != nullptr &&
+           last.result == out.dtype && suits(out) && std::ranges::all_of(inputs, suits);
   }
 
   /// Runs on `count` elements, a multiple of the granule, from index `first`.
@@ -54,8 +57,14 @@ class Interpreter {
       } else {
         const bool writes_out =
             &instruction == &program_.code.back() && instruction.result == out.dtype;
-        result = writes_out ? target : Slot{buffer(spare_count + value), instruction.result};
-        execute(instruction, result, count, streams && writes_out);
+        const FloatKernel kernel = vector_form(instruction);
+        // Until it is stored, a mask stays as wide as the floats that it is about.
+        const bool stays_wide =
+            kernel != nullptr && gives_mask(instruction.opcode) && instruction.result == bool_;
+        result = writes_out
+                     ? target
+                     : Slot{buffer(spare_count + value), stays_wide ? float32 : instruction.result};
+        execute(instruction, kernel, result, count, streams && writes_out);
       }
       ++value;
     }
@@ -81,8 +90,18 @@ class Interpreter {
   /// For three operands and a result that have to be cast.
   static constexpr int spare_count = 4;
 
-  static FloatKernel vector_form(const Instruction& instruction) {
-    return instruction.compute == float32 ? float_kernel(instruction.opcode) : nullptr;
+  FloatKernel vector_form(const Instruction& instruction) const {
+    const bool is_logic_on_floats = instruction.compute == bool_ &&
+                                    gives_mask(instruction.opcode) &&
+                                    !is_comparison(instruction.opcode) &&
+                                    is_narrow_float(values_[instruction.operands[0]].dtype);
+    return instruction.compute == float32 || is_logic_on_floats ? float_kernel(instruction.opcode)
+                                                                : nullptr;
+  }
+
+  /// Whether the vector form reads and writes `dtype` itself.
+  static bool takes(const Instruction& instruction, DType dtype) {
+    return is_narrow_float(dtype) || (dtype == bool_ && handles_bools(instruction.opcode));
   }
 
   static Slot from_index(Slot slot, int64_t index) {
@@ -96,31 +115,46 @@ class Interpreter {
     return registers_ + index * register_bytes;
   }
 
-  /// `slot` as `count` elements of `dtype`, in spare register `spare` if it is not that already.
-  Slot spread(const Slot& slot, DType dtype, int64_t count, int spare) {
-    if (slot.dtype == dtype && (!slot.is_single || count == 1)) return slot;
-    const Slot copy{buffer(spare), dtype, count == 1};
+  /// `slot` as `dtype`, in spare register `spare` if it is not that already.
+  Slot as(const Slot& slot, DType dtype, int64_t count, int spare) {
+    if (slot.dtype == dtype) return slot;
+    const Slot copy{buffer(spare), dtype, slot.is_single};
     cast_run(copy, slot, slot.is_single ? 1 : count);
-    if (slot.is_single) {
-      if (itemsize(dtype) == 1) repeat_first<std::uint8_t>(copy.data, count);
-      if (itemsize(dtype) == 4) repeat_first<std::uint32_t>(copy.data, count);
-      if (itemsize(dtype) == 8) repeat_first<std::uint64_t>(copy.data, count);
-    }
     return copy;
   }
 
-  void execute(const Instruction& instruction, const Slot& result, int64_t count, bool streams) {
-    const FloatKernel kernel = vector_form(instruction);
+  /// A single value as `count` elements. Its own register is free, and keeps them for later blocks,
+  /// none of which is longer than the first.
+  Slot spread(std::size_t value, DType dtype, int64_t count, int spare) {
+    const bool is_taken = is_spread_[value];
+    if (is_taken && spread_types_[value] == dtype) return {buffer(spare_count + value), dtype};
+    const Slot copy{buffer(is_taken ? spare : spare_count + value), dtype};
+    if (!is_taken) spread_types_[value] = dtype;
+    is_spread_[value] = true;
+    cast_run(copy, values_[value], 1);
+    if (itemsize(dtype) == 1) repeat_first<std::uint8_t>(copy.data, count);
+    if (itemsize(dtype) == 4) repeat_first<std::uint32_t>(copy.data, count);
+    if (itemsize(dtype) == 8) repeat_first<std::uint64_t>(copy.data, count);
+    return copy;
+  }
+
+  void execute(const Instruction& instruction, FloatKernel kernel, const Slot& result,
+               int64_t count, bool streams) {
     std::array<Slot, 3> operands;
     for (int i = 0; i < operand_count(instruction.opcode); ++i) {
       const Slot& value = values_[instruction.operands[i]];
-      const bool readable = kernel != nullptr && !value.is_single && is_narrow_float(value.dtype);
-      const int64_t needed = kernel != nullptr && value.is_single ? 1 : count;
-      operands[i] = readable ? value : spread(value, instruction.operand_type(i), needed, i);
+      const DType dtype = instruction.operand_type(i);
+      if (kernel == nullptr && value.is_single) {
+        operands[i] = spread(instruction.operands[i], dtype, count, i);
+      } else {
+        const bool readable =
+            kernel != nullptr && !value.is_single && takes(instruction, value.dtype);
+        operands[i] = readable ? value : as(value, dtype, count, i);
+      }
     }
-    const DType computed = scalar::applied_type(instruction);
+    const DType computed = kernel != nullptr ? float32 : scalar::applied_type(instruction);
     const bool writable =
-        kernel != nullptr ? is_narrow_float(result.dtype) : result.dtype == computed;
+        kernel != nullptr ? takes(instruction, result.dtype) : result.dtype == computed;
     const Slot written = writable ? result : Slot{buffer(3), computed};
     if (kernel != nullptr) {
       kernel(written, operands.data(), count, streams && writable);
@@ -133,6 +167,8 @@ class Interpreter {
 
   const Program& program_;
   std::byte* registers_ = nullptr;
+  std::bitset<most_values> is_spread_;
+  std::array<DType, most_values> spread_types_{};
   union {
     Slot values_[most_values];  // In a union, so that a small call does not pay to clear them.
   };
@@ -146,7 +182,8 @@ void interpret(const Program& program, const Slot& out, std::span<const Slot> in
   streams = streams && reinterpret_cast<std::uintptr_t>(out.data) % cache_line == 0;
   const int64_t whole = count / map_granule * map_granule;
   const int64_t step = whole > block && interpreter.is_direct(out, inputs) ? whole : block;
-  for (int64_t first = 0; first < whole; first += step) {
+  for (int64_t first = run_as_chain(program, out, inputs, whole, streams); first < whole;
+       first += step) {
     interpreter.run(out, inputs, first, std::min(step, whole - first), streams);
   }
   if (whole == count) return;

@@ -18,8 +18,17 @@ struct Slot {
 /// Kernels take a multiple of this many elements.
 inline constexpr int64_t map_granule = 64;
 
+/// Whether an opcode's vector form gives 0 or 1: a comparison, or logic on what is not 0.
+constexpr bool gives_mask(Opcode op) {
+  using enum Opcode;
+  return is_comparison(op) || op == bitwise_not || (op >= bitwise_and && op <= bitwise_xor);
+}
+
+/// Whether an opcode's vector form also reads and writes bools.
+constexpr bool handles_bools(Opcode op) { return gives_mask(op) || op == Opcode::where; }
+
 /// Reads and writes float32, bfloat16 or float16, and computes in float32. A single input is
-/// float32. With `streams`, the output is aligned to a cache line and bypasses the caches.
+/// float32 or bool. With `streams`, the output is aligned to a cache line and bypasses the caches.
 using FloatKernel = void (*)(const Slot& out, const Slot* inputs, int64_t count, bool streams);
 /// Null if the opcode has no vector form.
 FloatKernel float_kernel(Opcode opcode);

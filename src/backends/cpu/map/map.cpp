@@ -2,6 +2,7 @@
 // order is read where it is, and any other is first gathered into it.
 
 #include "backends/cpu/copy/block_move.hpp"
+#include "backends/cpu/copy/cache_lines.hpp"
 #include "backends/cpu/map/interpreter.hpp"
 #include "backends/cpu/overrides.hpp"
 #include "backends/cpu/plan_cache.hpp"
@@ -44,6 +45,8 @@ struct Route {
   int64_t offset = 0;  // Of the first element, if the operand is used where it is.
   bool single = false;
   std::optional<BlockMove> move;
+  /// Of an input that is gathered from memory.
+  std::vector<int64_t> lines;
 };
 
 struct Kind {
@@ -78,6 +81,8 @@ class Pass {
           route = {.offset = view.base * itemsize(dtypes[i]), .single = true};
         } else {
           route.move.emplace(order.view, dtypes[i], view, dtypes[i]);
+          if (reach(views[i]).highest * itemsize(dtypes[i]) > core_cache_bytes())
+            route.lines = cache_lines(view, dtypes[i]);
         }
       }
       largest_ = std::max(largest_, round_up(order.size * 8, cache_line));
@@ -91,8 +96,10 @@ class Pass {
       std::array<std::pair<const Route*, const std::byte*>, ChunkGrid::most_views> gathered{};
       Slots slots = operands;
       ChunkGrid::Cursor cursor(grid_, begin);
+      ChunkGrid::Cursor next = cursor;
       for (int64_t chunk = begin; chunk < end; ++chunk, cursor.advance()) {
         const Kind& kind = kinds_[cursor.kind()];
+        next.advance();
         for (std::size_t i = 0; i < slots.size(); ++i) {
           const Route& route = kind.routes[i];
           std::byte* const data = operands[i].data + cursor.offset(i);
@@ -100,7 +107,9 @@ class Pass {
                       route.single};
           const std::pair<const Route*, const std::byte*> source(&route, data);
           if (i > 0 && route.move && std::exchange(gathered[i], source) != source) {
-            (*route.move)(slots[i].data, data);
+            Lookahead ahead = lookahead_of(operands[i].data + next.offset(i),
+                                           kinds_[next.kind()].routes[i].lines);
+            (*route.move)(slots[i].data, data, ahead);
           }
         }
         const std::optional<BlockMove>& drain = kind.routes[0].move;
@@ -115,7 +124,8 @@ class Pass {
     int64_t bytes = 0;
     for (const Kind& kind : kinds_) {
       for (const Route& route : kind.routes)
-        bytes += route.move ? route.move->footprint() : int64_t{sizeof(Route)};
+        bytes += route.move ? route.move->footprint() + 8 * std::ssize(route.lines)
+                            : int64_t{sizeof(Route)};
     }
     return bytes;
   }

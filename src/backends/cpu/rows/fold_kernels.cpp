@@ -1,4 +1,5 @@
 #include "backends/cpu/rows/fold_kernels.hpp"
+#include "backends/cpu/machine.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/rows/fold_kernels.cpp"
@@ -189,31 +190,66 @@ struct FloatFold {
   }
 };
 
-template <class R, bool Horizontal>
+/// Sums, products and extremes of one row, as independent lanes, which the compiler vectorises.
+template <class R, class Stored>
+HWY_INLINE typename R::First fold_in_lanes(const Segments& cells, const std::byte* row) {
+  // An extreme needs no more room than its elements.
+  using Lane = std::conditional_t<R::seeks_max || R::seeks_min, Stored, typename R::First>;
+  using InLane = Reducer<R::kind, Lane>;
+  constexpr int width = 16;
+  Lane lanes[width];
+  std::fill_n(lanes, width, InLane::no_first());
+  double unused = 0;
+  auto total = R::no_first();
+  for (const Segment& cell : cells.all) {
+    const auto value = [&](int64_t i) {
+      return load<Stored>(row + cell.at[0] + i * sizeof(Stored));
+    };
+    int64_t i = 0;
+    for (; i + width <= cell.lanes; i += width) {
+#pragma GCC unroll 1
+      for (int k = 0; k < width; ++k) InLane::add(lanes[k], unused, 0, value(i + k), 0);
+    }
+    for (; i < cell.lanes; ++i) R::add(total, unused, 0, value(i), 0);
+  }
+  if (cells.elements < width) return total;
+#pragma GCC unroll 1
+  for (const Lane lane : lanes) R::add(total, unused, 0, lane, 0);
+  return total;
+}
+
+template <class R, class Stored, bool Horizontal>
 void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Partials out,
                int64_t /*next_panel*/) {
   using First = typename R::First;
   using Second = typename R::Second;
+  constexpr bool has_second = R::kind > Kind::min;
   for (const Segment& row : panel.rows.all) {
     First* HWY_RESTRICT const first = reinterpret_cast<First*>(out.first + row.at[1]);
     Second* HWY_RESTRICT const second = reinterpret_cast<Second*>(out.second + row.at[1]);
+    if constexpr (Horizontal && !has_second) {
+      *first = fold_in_lanes<R, Stored>(panel.cells, src + row.at[0]);
+      continue;
+    }
     std::fill_n(first, row.lanes, R::no_first());
-    std::fill_n(second, row.lanes, R::no_second());
+    if (has_second) std::fill_n(second, row.lanes, R::no_second());
     double count = 0;
     for (const Segment& cell : panel.cells.all) {
-      const First* HWY_RESTRICT const values =
-          reinterpret_cast<const First*>(src + row.at[0] + cell.at[0]);
+      const auto value = [start = src + row.at[0] + cell.at[0]](int64_t i) {
+        return load<Stored>(start + i * sizeof(Stored));
+      };
       const int64_t index = first_index + cell.at[1];
       const int64_t lanes = Horizontal ? cell.lanes : row.lanes;
       if constexpr (Horizontal) {
         First a = *first;
         Second b = *second;
         for (int64_t i = 0; i < lanes; ++i)
-          R::add(a, b, count + static_cast<double>(i), values[i], index + i);
+          R::add(a, b, count + static_cast<double>(i), value(i), index + i);
         *first = a;
         *second = b;
       } else {
-        for (int64_t i = 0; i < lanes; ++i) R::add(first[i], second[i], count, values[i], index);
+#pragma GCC ivdep
+        for (int64_t i = 0; i < lanes; ++i) R::add(first[i], second[i], count, value(i), index);
       }
       count += static_cast<double>(cell.lanes);
     }
@@ -235,10 +271,18 @@ void merge(Partials totals, double count, Partials parts, double added, int64_t 
 FoldKernel select_fold(Kind kind, DType dtype, bool horizontal) {
   return visit_reducer(kind, accumulator_type(dtype), [&]<class R>() -> FoldKernel {
     if constexpr (R::kind != Kind::product) {
-      if (itemsize(dtype) < 8)
+      if (is_narrow_float(dtype))
         return select_by_float<SelectRowKernel<FloatFold<R::kind>>>(dtype, horizontal);
     }
-    return horizontal ? fold_wide<R, true> : fold_wide<R, false>;
+    using Narrow =
+        std::conditional_t<std::is_same_v<typename R::First, int64_t>, std::int32_t,
+                           std::conditional_t<R::kind == Kind::product, float, typename R::First>>;
+    if constexpr (!std::is_same_v<typename R::First, std::uint64_t>) {
+      if (itemsize(dtype) < 8)
+        return horizontal ? fold_wide<R, Narrow, true> : fold_wide<R, Narrow, false>;
+    }
+    return horizontal ? fold_wide<R, typename R::First, true>
+                      : fold_wide<R, typename R::First, false>;
   });
 }
 

@@ -17,8 +17,8 @@ struct Partials {
 using FoldKernel = void (*)(const Panel& panel, const std::byte* src, int64_t first_index,
                             Partials out, int64_t next_panel);
 
-/// For a narrow float, in vectors of `vector_lanes()`; or for an accumulator type, in segments of
-/// any length.
+/// For a narrow float, in vectors of `vector_lanes()`; or in segments of any length for int32, an
+/// accumulator type, or a product of float32.
 FoldKernel fold_kernel(Reduction::Kind kind, DType dtype, bool horizontal);
 
 /// Adds parts of `added` elements to `rows` results of `count`.

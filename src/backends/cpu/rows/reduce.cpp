@@ -46,19 +46,24 @@ struct Cut {
     std::ranges::reverse(cells);
 
     const DType element = reduced_type(call.reduction, call.src.dtype);
-    const bool in_vectors = is_narrow_float(element) && call.reduction.kind != Kind::product &&
-                            cells[0].volume() <= std::numeric_limits<std::int32_t>::max();
+    in_vectors = is_narrow_float(element) && call.reduction.kind != Kind::product &&
+                 cells[0].volume() <= std::numeric_limits<std::int32_t>::max();
     const bool across_cells = contiguous_lanes(cells) >= 8;
     const bool across_rows = contiguous_lanes(std::span(rows).first(1)) >= 8;
-    staged = !in_vectors || !call.reduction.prologue.code.empty() || !(across_cells || across_rows);
+    folded = in_vectors ? element : accumulator_type(element);
+    if (!in_vectors && is_narrow_float(element) && call.reduction.kind == Kind::product)
+      folded = float32;
+    if (compute_type(element) == int32) folded = int32;
+    staged = folded != element || !call.reduction.prologue.code.empty() ||
+             !(across_cells || across_rows);
     horizontal = across_cells ||
                  (!across_rows && cells[0].volume() >= std::min<int64_t>(rows[0].volume(), 16));
-    folded = in_vectors ? element : accumulator_type(element);
   }
 
   JointViews rows;
   JointViews cells;
   bool horizontal;
+  bool in_vectors;
   /// Whether each panel is first gathered into a buffer, and there made into `folded`.
   bool staged;
   DType folded;
@@ -73,6 +78,7 @@ class ReducePlan {
             std::min<int64_t>(1024, panel_elements / largest_chunk(cell_grid_, cut.cells[0])))),
         accumulator_(accumulator_type(cut.folded)),
         folded_(cut.folded),
+        staged_(cut.staged),
         fold_(fold_kernel(call.reduction.kind, cut.folded, cut.horizontal)),
         merge_(merge_kernel(call.reduction.kind, accumulator_)),
         array_bytes_(round_up(8 * largest_chunk(row_grid_, cut.rows[0]), cache_line)) {
@@ -168,14 +174,14 @@ class ReducePlan {
     std::optional<BlockMove> fill;
     if (cut.staged) {
       const View buffer = dense_view(whole.extents());
-      fill.emplace(buffer, source, whole, source);
+      if (whole != buffer) fill.emplace(buffer, source, whole, source);
       View& outer = cut.horizontal ? rows[0] : cells[0];
       View& inner = cut.horizontal ? cells[0] : rows[0];
       outer = {.axes = {buffer.axes.begin(), buffer.axes.begin() + outer.rank()}};
       inner = {.axes = {buffer.axes.begin() + outer.rank(), buffer.axes.end()}};
     }
     const int size = itemsize(cut.folded);
-    const int width = size < 8 ? vector_lanes() : static_cast<int>(panel_elements);
+    const int width = cut.in_vectors ? vector_lanes() : static_cast<int>(panel_elements);
     return {.panel = {.rows = {rows, std::array{size, 8}, cut.horizontal ? 1 : width},
                       .cells = {cells, std::array{size, 1}, cut.horizontal ? width : 1}},
             .fill = std::move(fill)};
@@ -189,7 +195,11 @@ class ReducePlan {
     const int64_t count = piece.panel.rows.elements * piece.panel.cells.elements;
     Slot slot{scratch<Piece>(2 * BlockMove::largest_block), call.src.dtype};
     Slot spare{slot.data + BlockMove::largest_block, reduced_type(call.reduction, slot.dtype)};
-    (*piece.fill)(slot.data, src);
+    if (piece.fill) {
+      (*piece.fill)(slot.data, src);
+    } else {
+      slot.data = const_cast<std::byte*>(src);
+    }
     if (!call.reduction.prologue.code.empty()) {
       spare.dtype = folded_;
       interpret(call.reduction.prologue, spare, {&slot, 1}, count);
@@ -216,8 +226,8 @@ class ReducePlan {
       ChunkGrid::Cursor next = rows;
       if (chunk + 1 == cell_grid_.count()) next.advance();
       const int64_t next_panel =
-          piece.fill ? 0 : call.src.base() + next.offset(0) + cells.offset(0) - src;
-      if (piece.fill) src = stage(call, piece, src);
+          staged_ ? 0 : call.src.base() + next.offset(0) + cells.offset(0) - src;
+      if (staged_) src = stage(call, piece, src);
       fold_(piece.panel, src, first_index, chunk == begin ? totals : parts, next_panel);
       const auto added = static_cast<double>(piece.panel.cells.elements);
       if (chunk > begin) merge_(totals, count, parts, added, kind.rows);
@@ -247,6 +257,7 @@ class ReducePlan {
   ChunkGrid row_grid_;
   DType accumulator_;
   DType folded_;
+  bool staged_;
   FoldKernel fold_;
   MergeKernel merge_;
   int64_t array_bytes_;
