@@ -4,6 +4,9 @@ PYTHON ?= python3
 # The real ttnn needs Python 3.10 or 3.12. REAL_TTNN may name an interpreter that has it already.
 TTNN_PYTHON ?= python3.12
 REAL_TTNN ?= .venv-ttnn/bin/python
+CLANG_VERSION ?= 16
+CLANG ?= clang++-$(CLANG_VERSION)
+FUZZ_SECONDS ?= 600
 BIN := .venv/bin
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp' '*.cu' '*.cuh')
 # It is built if nvcc is found.
@@ -12,8 +15,9 @@ UNBUILT = $(if $(wildcard $(EMULATOR)),,src/backends/cuda/% tests/cuda/%)
 # With these, PyTorch and NumPy reuse mapped memory instead of faulting in new pages.
 PEERS_AT_THEIR_BEST := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184
 
-.PHONY: test-emulated test-gpu bench-gpu bench-torch
+.PHONY: sweep test-emulated test-gpu bench-gpu bench-torch bench-distributed
 .PHONY: demo test test-models test-ttnn ttnn-fixtures bench bench-models bench-host gpt2-weights build lint format sanitize test-install system-packages clean
+.PHONY: fuzz tsan test-huge clang-packages
 .PHONY: test-clang test-aarch64 wheel
 .NOTPARALLEL:
 .SECONDARY:
@@ -35,10 +39,14 @@ test-emulated: build .venv/has-test
 
 test-gpu: build .venv/has-test
 	$(BIN)/python -c "import tilewise; tilewise.Device('cuda')"
+	build/dev/tests/cuda/tilewise_cuda_tests --gtest_brief=1
+	$(BIN)/python -m pytest -n 4 -k cuda $(ARGS)
 	for tool in memcheck racecheck synccheck; do \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 build/dev/tests/cuda/tilewise_cuda_tests --gtest_brief=1 || exit; \
 	done
-	$(BIN)/python -m pytest -n 4 -k cuda $(ARGS)
+
+sweep: build .venv/has-test
+	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/sweep.py $(ARGS)
 
 bench-gpu: build .venv/has-test
 	$(BIN)/python benchmarks/gpu.py $(ARGS)
@@ -65,6 +73,9 @@ ttnn-fixtures: $(if $(filter .venv-ttnn/%,$(REAL_TTNN)),.venv-ttnn/has-ttnn)
 bench-models: build .venv/has-test .venv/has-peers
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/models.py $(ARGS)
 
+bench-distributed: build .venv/has-test
+	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/processes.py $(ARGS)
+
 bench-host: build .venv/has-test
 	$(PEERS_AT_THEIR_BEST) $(BIN)/python benchmarks/host.py $(ARGS)
 
@@ -86,11 +97,30 @@ format: build .venv/has-lint .venv/has-test
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/python scripts/ttnn_coverage.py > docs/ttnn-coverage.md
+	$(BIN)/python scripts/reference.py docs
 
 sanitize: system-packages
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	ctest --preset sanitize
+
+# A failing input is left in build/fuzz, and `fuzzer --target=NAME FILE` runs it again.
+fuzz: clang-packages
+	cmake --preset fuzz -DCMAKE_CXX_COMPILER=$(CLANG)
+	cmake --build --preset fuzz
+	cd build/fuzz && for name in safetensors tensorbin programs; do \
+	  mkdir -p corpus/$$name && \
+	  tests/fuzz/fuzzer --target=$$name corpus/$$name -max_total_time=$(FUZZ_SECONDS) \
+	    -timeout=60 -rss_limit_mb=6000 || exit; \
+	done
+
+tsan: clang-packages
+	cmake --preset tsan -DCMAKE_CXX_COMPILER=$(CLANG)
+	cmake --build --preset tsan
+	build/tsan/tests/cpp/tilewise_tests --gtest_brief=1
+
+test-huge: build .venv/has-test
+	$(BIN)/python -m pytest tests/huge $(ARGS)
 
 # The C++ tests with another compiler and the current release of Highway.
 test-clang: clang-packages build/highway
@@ -130,6 +160,9 @@ configure: system-packages .venv/has-build
 	echo "$(CURDIR)/build/dev/python" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/tilewise-dev.pth"
 	printf '#!/bin/sh\nexec "%s" -m tilewise "$$@"\n' "$(CURDIR)/$(BIN)/python" > $(BIN)/tilewise
 	chmod +x $(BIN)/tilewise
+
+clang-packages:
+	@scripts/install-system-packages.sh clang-$(CLANG_VERSION) libclang-rt-$(CLANG_VERSION)-dev
 
 system-packages:
 	@scripts/install-system-packages.sh

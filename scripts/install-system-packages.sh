@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Installs those of the Debian or Ubuntu packages below that are missing.
+# Installs those of the Debian or Ubuntu packages below, and of its arguments, that are missing.
 set -euo pipefail
 
 packages=(g++ cmake ninja-build ccache python3-dev python3-venv
           libhwy-dev libtbb-dev libfmt-dev nlohmann-json3-dev libflatbuffers-dev
           flatbuffers-compiler libcli11-dev libpcre2-dev libgtest-dev libgmock-dev libbenchmark-dev libboost-context-dev
-          libopenmpi-dev openmpi-bin)
+          libopenmpi-dev openmpi-bin "$@")
 
 if ! command -v apt-get >/dev/null; then
   echo "There is no apt-get here. If the build fails, install your system's: ${packages[*]}"

@@ -115,6 +115,14 @@ def test_what_ttnn_cannot_hold_is_refused_and_leaves_no_file(path):
         tw.load(path)
 
 
+def test_padding_to_part_of_a_tile_is_refused(path):
+    tw.save(path, tw.ones(2, 2, layout=tw.TILE))
+    alignment, wider = (np.array([2, 32, width], np.uint32).tobytes() for width in (32, 48))
+    path.write_bytes(path.read_bytes().replace(alignment, wider))
+    with pytest.raises(ValueError, match=r"padded to \[32, 48\], which is not whole tiles"):
+        tw.load(path)
+
+
 @cpu_only
 def test_a_file_that_is_cut_short_says_so(path):
     content = (FOLDER / "bfloat4_b-18x30-32x32-ties.tensorbin").read_bytes()
