@@ -155,3 +155,22 @@ def test_attention_dropout_keeps_the_mean():
     result = tw.scaled_dot_product_attention(zeros, zeros, ones, dropout_p=0.5)
     assert abs(result.mean().item() - 1) < 0.02
     assert 0.05 < result.std().item() < 0.1
+
+
+@cpu_only
+@pytest.mark.parametrize("dtype", [tw.int32, tw.float64, tw.bfloat16])
+def test_a_long_inner_product_of_views(dtype, layout):
+    arrays = np.random.default_rng(0).integers(-3, 4, (2, 2, 300_001))
+    x, y = (make(it, layout).to(dtype) for it in arrays)
+    expected = arrays[0, 1, 5:] @ arrays[1, 0, :-5]
+    assert x[1, 5:].dot(y[0, :-5]).item() == tw.tensor(int(expected)).to(dtype).item()
+
+
+@pytest.mark.parametrize(("dtype", "bias"), [(tw.bfloat16, 2**-8), (tw.bfloat4_b, 0.09375)])
+def test_an_activation_rounds_once_also_while_it_is_recorded(dtype, bias):
+    x, weight, b = (tw.full(s, v).to(dtype) for s, v in [((1,), -2.0), ((1, 1), 1.5), ((1,), bias)])
+    expected = F.gelu(torch.tensor([-3 + bias], dtype=torch.float64))
+    for requires_grad in (False, True):
+        result = tw.linear(x.requires_grad_(requires_grad), weight, b, activation="gelu")
+        assert result.dtype is dtype
+        assert result.tolist() == tw.tensor(expected.tolist()).to(dtype).tolist()

@@ -103,19 +103,28 @@ autodiff::Rule product_rule(Recorder& recorder, const Tensor& input, const Tenso
   };
 }
 
+/// Empty unless the operands have one dtype, or are floats of which one is a block float.
+std::optional<DType> product_type(const Tensor& input, const Tensor& other) {
+  if (input.dtype() == other.dtype() ||
+      (is_packed(other) && !is_packed(input) && is_floating_point(input.dtype())))
+    return input.dtype();
+  if (is_packed(input) && is_floating_point(other.dtype()))
+    return promote_types(input.dtype(), other.dtype());
+  return std::nullopt;
+}
+
 Tensor multiply(std::string_view op, const Tensor& input, const Tensor& other,
                 const Extras& extras = {}) {
-  if (is_packed(input) && is_floating_point(other.dtype())) {
-    const DType dtype = promote_types(input.dtype(), other.dtype());
-    const DType plain = is_block_float(dtype) ? float32 : dtype;
+  const std::optional<DType> dtype = product_type(input, other);
+  if (is_packed(input) && dtype) {
+    const DType plain = is_block_float(*dtype) ? float32 : *dtype;
     return repacked(
-        multiply(op, input.to(plain), is_packed(other) ? other : other.to(plain), extras), dtype);
+        multiply(op, input.to(plain), is_packed(other) ? other : other.to(plain), extras), *dtype);
   }
   // Kernels read block floats on the right as they are, for a narrow float on the left.
   if (is_packed(other) && input.dtype() == float64)
     return multiply(op, input, other.to(float64), extras);
-  if ((input.dtype() != other.dtype() && !(is_packed(other) && is_floating_point(input.dtype()))) ||
-      input.dtype() == bool_) {
+  if (!dtype || dtype == bool_) {
     fail<TypeError>(op, "the operands must have one dtype, other than bool, not {} and {}",
                     name(input.dtype()), name(other.dtype()));
   }
@@ -186,16 +195,6 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
          text(input.shape()), text(weight.shape()));
   }
   Extras extras;
-  if (activation) {
-    require_float("linear", input.dtype());
-    const Activation& chosen = activation_named(*activation);
-    // The gradient needs what goes into the activation.
-    if (is_recorded({input, weight, or_none(bias)})) {
-      return chosen.op(linear(input, weight, bias), std::nullopt);
-    }
-    extras.activation = program_of("linear", input.dtype(), compute_type(input.dtype()),
-                                   [&](In x) { return x.apply(chosen.opcode); });
-  }
   if (bias) {
     const int64_t columns = weight.ndim() == 2 ? weight.shape()[0] : 1;
     const bool mixes = (is_packed(input) || is_packed(weight) || is_packed(*bias)) &&
@@ -210,7 +209,21 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
       fail("linear", "the bias must have shape [{}] or [], not {}", columns, text(bias->shape()));
     }
   }
-  return multiply("linear", input, t(weight), extras);
+  if (!activation) return multiply("linear", input, t(weight), extras);
+  require_float("linear", input.dtype());
+  const Activation& chosen = activation_named(*activation);
+  const std::optional<DType> dtype = product_type(input, weight);
+  if (!dtype || !is_recorded({input, weight, or_none(bias)})) {
+    extras.activation = program_of("linear", input.dtype(), compute_type(input.dtype()),
+                                   [&](In x) { return x.apply(chosen.opcode); });
+    return multiply("linear", input, t(weight), extras);
+  }
+  // The gradient needs what goes into the activation. That is kept wide, to round only once.
+  const DType wide = dtype == float64 ? float64 : float32;
+  if (extras.bias) extras.bias = extras.bias->to(wide);
+  const Tensor sums =
+      multiply("linear", input.to(wide), t(is_packed(weight) ? weight : weight.to(wide)), extras);
+  return repacked(chosen.op(sums, std::nullopt), *dtype);
 }
 
 }  // namespace tilewise
