@@ -7,6 +7,7 @@ REAL_TTNN ?= .venv-ttnn/bin/python
 CLANG_VERSION ?= 16
 CLANG ?= clang++-$(CLANG_VERSION)
 FUZZ_SECONDS ?= 600
+DIST ?= dist
 BIN := .venv/bin
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp' '*.cu' '*.cuh')
 # It is built if nvcc is found.
@@ -141,11 +142,20 @@ test-aarch64: build/arm64-sysroot
 build/arm64-sysroot:
 	scripts/unpack-arm64-libraries.sh $@
 
-# `pip install .` into a new environment, as a user would, and the demo on that copy. The compiler
-# has the name that the presets find, so that ccache serves their objects.
+# The source archive, and a wheel that carries oneTBB, Highway and fmt. MPI and cuBLAS must be the
+# user's own. The compiler has the name that the presets find, so that ccache serves their objects.
+wheel: system-packages .venv/has-wheel
+	rm -rf build/wheel
+	CXX="$${CXX:-c++}" $(BIN)/pyproject-build --sdist --wheel --outdir build/wheel $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --exclude 'libmpi*' --exclude 'libcublas*' \
+	  --wheel-dir $(DIST) build/wheel/*.whl
+	cp build/wheel/*.tar.gz $(DIST)
+
+# The wheel in a new environment, and the demo on that copy.
 test-install: system-packages
 	$(PYTHON) -m venv --clear build/installed
-	CXX="$${CXX:-c++}" build/installed/bin/pip install --quiet .
+	$(MAKE) --no-print-directory wheel DIST=build/installed ARGS=-Ccmake.define.TILEWISE_CUDA=OFF
+	build/installed/bin/pip install --quiet build/installed/*.whl
 	build/installed/bin/tilewise run -c "import ttnn; ttnn.ones([2, 2], ttnn.bfloat8_b, ttnn.TILE_LAYOUT)"
 	build/installed/bin/python -I examples/demo.py
 
