@@ -58,7 +58,9 @@ Ints Draw::dims(const Tensor& tensor) {
 
 int Draw::recent() {
   const int chosen = static_cast<int>(std::ssize(results_) - among({1, 1, 1, 2, 2, 3, 4, 5, 6, 7}));
-  if (chosen >= 0 && results_[chosen] && results_[chosen]->numel() <= 20'000) return chosen;
+  const OptionalTensor result = chosen >= 0 ? results_[chosen] : std::nullopt;
+  if (result && result->numel() <= 20'000 && (!is_linear_ || result->dtype() == float64))
+    return chosen;
   const Ints sizes = shape();
   return fresh(sizes, dtype());
 }

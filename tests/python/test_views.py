@@ -231,3 +231,12 @@ def test_views_of_a_huge_tensor_take_no_time(layout):
     huge = tw.zeros(1, 40, 40, layout=layout).expand(2**40, 40, 40)
     piece = huge.permute(2, 0, 1)[3::2, 5:].chunk(3, 1)[1]
     assert piece.shape == (19, math.ceil((2**40 - 5) / 3), 40)
+
+
+@pytest.mark.parametrize("start", range(7))
+def test_a_write_to_a_view_whose_last_element_is_not_its_highest(start):
+    array = np.arange(160).reshape(16, 10) ** 2
+    x, expected = make(array, tw.TILE).T.flatten(), array.T.flatten()
+    x[start : start + 154].sub_(x[3:157])
+    expected[start : start + 154] -= expected[3:157].copy()
+    assert_same(x, expected)

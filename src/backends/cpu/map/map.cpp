@@ -62,7 +62,8 @@ class Pass {
       const View dst = grid_.chunk(views[0], kind);
       // The gaps of ragged tiles are computed too, unless they would be most of the work.
       Mirror order = mirror(dst);
-      order.size = last_offset(order.view) + 1;
+      // In a flattened transpose of tiles, the last element is not the highest.
+      order.size = reach(order.view).highest + 1;
       if (order.size > std::min(most_chunk_elements, dst.volume() * 3 / 2)) {
         order = {.view = dense_view(dst.extents()), .size = dst.volume()};
       }
