@@ -115,7 +115,9 @@ def backward(library: Any, call: Call, inputs: list[Any]) -> Callable[[], Any]:
     """As in training, the gradients end up in `grad`, as tensors of their own."""
     leaves = [x.requires_grad_() for x in inputs if x.dtype.is_floating_point]
     output = as_list(call.formula(library, *inputs))[0]
-    seed = library.ones_like(output.detach())
+    seed = library.empty_like(output.detach())
+    numbers = np.random.default_rng(0).random(tuple(output.shape), np.float32)
+    seed.copy_(library.asarray(np.asarray(numbers)))
 
     def run() -> list[Any]:
         for leaf in leaves:

@@ -11,10 +11,11 @@ import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Literal, ParamSpec, TypeVar, get_args
+from typing import ParamSpec, TypeVar
 
 from . import _native
 from ._native import Device, DType, Layout, Tensor
+from .nn import Module
 
 __all__ = [
     "DataParallel",
@@ -34,7 +35,12 @@ __all__ = [
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-ReduceOp = Literal["sum", "mean", "prod", "max", "min"]
+
+
+class ReduceOp:
+    """PyTorch's names for the values of `op`."""
+
+    SUM, AVG, PRODUCT, MAX, MIN = "sum", "mean", "prod", "max", "min"
 
 
 @functools.cache
@@ -94,10 +100,17 @@ def _collective(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
     return call
 
 
-def _reduce_op(caller: str, op: ReduceOp) -> _native._ReduceOp:
-    if op not in get_args(ReduceOp):
-        raise TypeError(f"{caller}: op must be one of {get_args(ReduceOp)}, not {op!r}")
+def _reduce_op(caller: str, op: str) -> _native._ReduceOp:
+    if op not in (names := tuple(_native._ReduceOp.__members__)):
+        raise TypeError(f"{caller}: op must be one of {names}, not {op!r}")
     return _native._ReduceOp[op]
+
+
+def _tensor(caller: str, input: object) -> Tensor:
+    if not isinstance(input, Tensor):
+        kind = type(input).__name__
+        raise TypeError(f"{caller}: it takes one tensor and returns its result, not a {kind}")
+    return input
 
 
 @_collective
@@ -109,27 +122,29 @@ def barrier() -> None:
 @_collective
 def broadcast(input: Tensor, src: int = 0) -> Tensor:
     """The values of process `src`. The other inputs give only their shape and dtype."""
-    return _native._broadcast(input, src)
+    return _native._broadcast(_tensor("broadcast", input), src)
 
 
 @_collective
-def all_reduce(input: Tensor, op: ReduceOp = "sum") -> Tensor:
+def all_reduce(input: Tensor, op: str = "sum") -> Tensor:
     """The inputs combined in the order of the processes, in float32 or wider, and rounded once."""
-    return _native._all_reduce(input, _reduce_op("all_reduce", op))
+    return _native._all_reduce(_tensor("all_reduce", input), _reduce_op("all_reduce", op))
 
 
 @_collective
 def all_gather(input: Tensor, dim: int = 0) -> Tensor:
     """The inputs joined along `dim`, in which their sizes may differ."""
-    return _native._all_gather(input, dim)
+    return _native._all_gather(_tensor("all_gather", input), dim)
 
 
 @_collective
 def reduce_scatter(
-    input: Tensor, dim: int = 0, op: ReduceOp = "sum", sizes: Sequence[int] | None = None
+    input: Tensor, dim: int = 0, op: str = "sum", sizes: Sequence[int] | None = None
 ) -> Tensor:
     """This process's shard along `dim` of `all_reduce`'s result. `sizes` replaces `shard_sizes`."""
-    return _native._reduce_scatter(input, dim, _reduce_op("reduce_scatter", op), sizes)
+    return _native._reduce_scatter(
+        _tensor("reduce_scatter", input), dim, _reduce_op("reduce_scatter", op), sizes
+    )
 
 
 @_collective
@@ -141,7 +156,7 @@ def all_to_all(
     The inputs may differ in `cat_dim`. `sizes` replaces `shard_sizes`; if the two dims are the
     same, each process may give its own.
     """
-    return _native._all_to_all(input, split_dim, cat_dim, sizes)
+    return _native._all_to_all(_tensor("all_to_all", input), split_dim, cat_dim, sizes)
 
 
 class ShardedTensor:
@@ -230,7 +245,11 @@ class DataParallel:
     """
 
     @_collective
-    def __init__(self, parameters: Iterable[Tensor], bucket_bytes: int | None = None) -> None:
+    def __init__(
+        self, parameters: Module | Iterable[Tensor], bucket_bytes: int | None = None
+    ) -> None:
+        if isinstance(parameters, Module):
+            parameters = parameters.parameters()
         if isinstance(parameters, Tensor):
             raise TypeError("DataParallel: parameters must be an iterable of tensors, not a tensor")
         self._core = _native._DataParallel(list(parameters), bucket_bytes)

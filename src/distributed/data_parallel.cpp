@@ -37,7 +37,8 @@ Layout travel_layout(const Tensor& parameter) {
 /// for each, which tells whether any process has that gradient.
 class Bucket {
  public:
-  explicit Bucket(Tensors parameters)
+  /// `numbers` are their places among all parameters, which tell those of one shape apart.
+  Bucket(Tensors parameters, const Ints& numbers)
       : parameters_(std::move(parameters)), run_(run_for(parameters_)) {
     auto* next = static_cast<std::byte*>(run_.data());
     for (const Tensor& parameter : parameters_) {
@@ -46,7 +47,8 @@ class Bucket {
       places_.push_back(from_bytes(bytes, parameter.shape(), run_.dtype(), layout,
                                    Access::exclusive, run_.storage()));
       next += bytes.size();
-      fmt::format_to(std::back_inserter(contents_), "{}{}", contents_.empty() ? "" : ", ",
+      fmt::format_to(std::back_inserter(contents_), "{}parameter {}, {}",
+                     contents_.empty() ? "" : "; ", numbers[places_.size() - 1],
                      described(parameter));
       if (layout.is_tiled()) contents_ += " in " + text(layout);
     }
@@ -101,21 +103,26 @@ class Bucket {
 
 /// From the last parameter to the first, which is about the order that gradients are complete in.
 std::vector<Bucket> buckets_of(const Tensors& parameters, std::optional<int64_t> bucket_bytes) {
-  Tensors waiting;
+  Ints waiting;
   int64_t all_bytes = 0;
-  for (const Tensor& parameter : parameters) {
-    if (parameter.requires_grad()) all_bytes += gradient_bytes(waiting.emplace_back(parameter));
+  for (int64_t i = 0; i < std::ssize(parameters); ++i) {
+    if (!parameters[i].requires_grad()) continue;
+    waiting.push_back(i);
+    all_bytes += gradient_bytes(parameters[i]);
   }
   const int64_t enough = bucket_bytes.value_or(std::clamp(all_bytes / 8, mib, 32 * mib));
   std::vector<Bucket> buckets;
   while (!waiting.empty()) {
-    const DType dtype = gradient_type(waiting.back());
+    const DType dtype = gradient_type(parameters[waiting.back()]);
     Tensors members;
+    Ints numbers;
     for (int64_t bytes = 0;
-         bytes < enough && !waiting.empty() && gradient_type(waiting.back()) == dtype;
-         waiting.pop_back())
-      bytes += gradient_bytes(members.emplace_back(waiting.back()));
-    buckets.emplace_back(std::move(members));
+         bytes < enough && !waiting.empty() && gradient_type(parameters[waiting.back()]) == dtype;
+         waiting.pop_back()) {
+      numbers.push_back(waiting.back());
+      bytes += gradient_bytes(members.emplace_back(parameters[waiting.back()]));
+    }
+    buckets.emplace_back(std::move(members), numbers);
   }
   return buckets;
 }
@@ -184,6 +191,8 @@ DataParallel::DataParallel(const Tensors& parameters, std::optional<int64_t> buc
   const auto check = [&] {
     if (bucket_bytes && *bucket_bytes < 1)
       fail(call, "bucket_bytes must be at least 1, not {}", *bucket_bytes);
+    if (parameters.empty())
+      fail(call, "there are no parameters; an iterator over them may have been used up");
     std::unordered_set<const void*> seen;
     for (const Tensor& parameter : parameters) {
       if (!parameter.is_leaf()) {

@@ -316,7 +316,7 @@ def disagreements_raise_everywhere():
         (ValueError, "bucket_bytes must be", lambda: dist.DataParallel([x], 1 - odd)),
         (TypeError, "a mean needs", lambda: dist.all_reduce(x.int() if odd else x, "mean")),
         (TypeError, "not 'total'", lambda: dist.all_reduce(x, "total" if odd else "sum")),
-        (TypeError, "incompatible", lambda: dist.broadcast(None if odd else x)),
+        (TypeError, "takes one tensor", lambda: dist.broadcast(None if odd else x)),
         (TypeError, "positional", lambda: dist.barrier(*[1] * odd)),
     ]:
         with pytest.raises(
@@ -358,6 +358,20 @@ def gradients_are_averaged():
                 continue
             terms = [(it + it if i in used else it - it) for i, it in enumerate(factor)]
             assert_same(weight.grad, combined(list(map(np.asarray, terms)), "mean"), weight.layout)
+
+
+@check
+def mistakes_with_parameters_are_refused():
+    with pytest.raises(ValueError, match="no parameters"):
+        dist.DataParallel(iter(()))
+    with pytest.raises(TypeError, match="takes one tensor"):
+        dist.all_reduce(1.0, dist.ReduceOp.SUM)
+    model = tw.nn.LayerNorm(3)
+    parallel = dist.DataParallel(model)
+    (model.weight if RANK == LAST else model.bias).requires_grad_(False)
+    if LAST > 0:
+        with pytest.raises(ValueError, match=r"parameter \d"):
+            parallel.backward((model.weight + model.bias).sum())
 
 
 @check

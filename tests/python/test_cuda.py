@@ -3,9 +3,11 @@
 import copy
 import ctypes
 import pickle
+import sys
 from pathlib import Path
 
 import bert_qa
+import launch
 import numpy as np
 import petr
 import pytest
@@ -215,6 +217,19 @@ def test_gpt2_trains_as_on_the_host(tmp_path):
     expected = losses(*arguments)
     assert len(expected) >= 3
     assert losses(*arguments, "--device", "cuda") == pytest.approx(expected, abs=2e-4)
+
+
+def test_collectives_stage_through_the_host():
+    code = """
+import tilewise as tw
+dist = tw.distributed
+x = tw.arange(3.0, device="cuda").to(tw.TILE) + dist.rank()
+total, joined = dist.all_reduce(x), dist.all_gather(x[: dist.rank() + 1])
+assert total.device == joined.device == "cuda"
+print(total.tolist(), joined.tolist(), flush=True)
+"""
+    output = launch.output(2, sys.executable, "-c", code)
+    assert output.count("[1.0, 3.0, 5.0]") == output.count("[0.0, 1.0, 2.0]") == 2
 
 
 if IS_EMULATED:

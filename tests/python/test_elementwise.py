@@ -376,3 +376,33 @@ def test_matmul_with_arrays():
     x, array = tw.ones(2, 2), np.ones((2, 2), "f4")
     for result in (x @ array, array @ x):
         assert_same(result, 2 * array)
+
+
+CHAINS = {
+    "cheap steps": lambda x, y, m: ((1 - x).abs() * y - x / (y + 2)).clamp(-3, 4).relu().neg(),
+    "masks": lambda x, y, m: tw.where((x < y) & ~(y >= 1) | m, x.sign(), tw.where(m, 3 / x, y)),
+    "to bool": lambda x, y, m: tw.where(m, x * x > y, (x != y) ^ (x + y <= 0)),
+    "with calls": lambda x, y, m: (x * 3).floor() % 7 + x.abs().sqrt() * m - tw.lerp(x, y, y),
+    "in place": lambda x, y, m: x.clone().addcmul_(x, y, value=0.5).nan_to_num_(2, 3, 4),
+    "remainders": lambda x, y, m: tw.stack([x % y, x // y, x.fmod(y), (x * 1e9).fmod(y)]),
+}
+
+
+@cpu_only
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("dtype", [tw.float32, tw.bfloat16, tw.float16])
+@pytest.mark.parametrize("name", CHAINS)
+def test_long_runs_of_exact_steps_give_what_plain_loops_give(name, dtype, layout):
+    rng = np.random.default_rng(0)
+    special = [0, -0.0, 1, -1, 0.5, 3, np.inf, -np.inf, np.nan]
+    x, y = (normal((45, 61), dtype, seed, deviation=3) for seed in (1, 2))
+    x[30:], y[30:] = rng.choice(special, (2, 15, 61))
+    inputs = [make(it, layout).clone() for it in (x, y, rng.random(x.shape) < 0.5)]
+    with tw.backend("reference"):
+        expected = CHAINS[name](*inputs).numpy()
+    with tw.fusion():
+        fused = CHAINS[name](*inputs)
+    for found in (fused.numpy(), CHAINS[name](*inputs).numpy()):
+        np.testing.assert_array_equal(found.astype("f4"), expected.astype("f4"))
+        is_zero = expected == 0
+        assert (np.signbit(found[is_zero]) == np.signbit(expected[is_zero])).all()

@@ -259,3 +259,17 @@ def test_whole_machine(mesh_device):
     monkeypatch.setenv("TILEWISE_MESH", "4x8")
     command = [sys.executable, "-m", "tilewise", "run", "-m", "pytest", "-q"]
     assert "3 passed" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_an_output_or_a_tensor_that_is_not_on_the_same_mesh_is_refused():
+    x = mapped(torch.arange(8.0), ttnn.ShardTensorToMesh(MESH, 0))
+    host = ttnn.zeros([1], ttnn.float32, TILE)
+    for write in (lambda: ttnn.add(x, x, output_tensor=host), lambda: ttnn.copy(x, host)):
+        with pytest.raises(ValueError, match="the output must be too"):
+            write()
+    assert ttnn.to_torch(host).item() == 0
+    _, second = MESH.create_submeshes(ttnn.MeshShape(1, 4))
+    with pytest.raises(ValueError, match="different meshes"):
+        x + ttnn.ones([1], ttnn.float32, TILE, second)
+    with pytest.raises(ValueError, match="has 8 shards"):
+        ttnn.to_torch(x, mesh_composer=ttnn.ConcatMeshToTensor(second, 0))

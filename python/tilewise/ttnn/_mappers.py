@@ -138,6 +138,10 @@ class CppMeshToTensor(_Grid):
     def _compose(self, tensor: Tensor) -> tw.Tensor:
         """Block floats come as float32, so that no block is packed again."""
         parts = tensor._shards()
+        if len(parts) > self._mesh.mesh_size():
+            raise ValueError(
+                f"the tensor has {len(parts)} shards, and the composer is for {self._mesh}"
+            )
         cores = [unpacked(parts[place].core) for place in self._places if place in parts]
         if len(cores) == 1:
             return cores[0].clone()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
@@ -28,6 +29,11 @@ class Joinable(Divisible):
 
     # Makes one from its parts.
     _joined: Callable[[dict[int, Any]], Any]
+    _device: Any
+    # Whether every device of a mesh has been given this one tensor, which none may then write to.
+    _is_shared = False
+    # Until a program makes a tensor on a mesh, no op needs to look for one.
+    any_is_spread = False
 
 
 def spread_among(values: Iterable[Any]) -> list[Joinable]:
@@ -47,9 +53,14 @@ def per_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        spread = spread_among((*args, *kwargs.values()))
+        spread = Joinable.any_is_spread and spread_among((*args, *kwargs.values()))
         if not spread:
             return function(*args, **kwargs)
+        meshes = {tuple(it._device.get_device_ids()) for it in spread if it._device}
+        if len(meshes) > 1:
+            raise ValueError(
+                f"the tensors are on different meshes, of the devices {sorted(meshes)}"
+            )
         results = {
             place: function(*_at(place, args), **_at(place, kwargs))
             for place in min((it._parts or {} for it in spread), key=len)
@@ -64,8 +75,11 @@ def _at(place: int, value: Any) -> Any:
         return type(value)(_at(place, it) for it in value)
     if type(value) is dict:
         return {key: _at(place, it) for key, it in value.items()}
-    is_shared = isinstance(value, Joinable) and value._parts is None
-    return value._part(place) if isinstance(value, Divisible) and not is_shared else value
+    if isinstance(value, Joinable) and value._parts is None:
+        shared = copy.copy(value)
+        shared._is_shared = True
+        return shared
+    return value._part(place) if isinstance(value, Divisible) else value
 
 
 def _join(results: dict[int, Any], arguments: list[Joinable]) -> Any:

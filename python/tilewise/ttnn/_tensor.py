@@ -27,6 +27,7 @@ class Tensor(Joinable):
 
     _core: tw.Tensor | None
     _parts: dict[int, Tensor] | None
+    _device: Device | None
     # After `pad`: all of the padded buffer, whose corner the core is.
     _padded: tw.Tensor | None = None
 
@@ -91,6 +92,7 @@ class Tensor(Joinable):
         first = next(iter(parts.values()))
         tensor = Tensor.__new__(Tensor)
         tensor._core, tensor._parts = None, parts
+        Joinable.any_is_spread = True
         tensor._place(first._device and first._device._mesh, first._memory)
         return tensor
 
@@ -135,12 +137,15 @@ class Tensor(Joinable):
         out = out or common.get("output_tensor")
         if out is not None:
             return out.assign(value)
-        dtype = core_checked(common.get("dtype") or self.dtype).core
-        if dtype.is_block_float and not value.layout.is_tiled and not common.get("dtype"):
-            dtype = tw.bfloat16
-        repads = value.layout.is_tiled and pad_value != value.pad_value
-        core = cast_exactly(value, dtype, None, pad_value if repads else None)
-        core = core.clone() if core._shares_storage(self.core) else core
+        own, asked = self.core, common.get("dtype")
+        dtype = core_checked(asked).core if asked else own.dtype
+        repads = (pad_value or 0) != value.pad_value and value.layout.is_tiled
+        core = value
+        if dtype is not value.dtype or repads:
+            if dtype.is_block_float and not value.layout.is_tiled and not asked:
+                dtype = tw.bfloat16
+            core = cast_exactly(value, dtype, None, pad_value if repads else None)
+        core = core.clone() if core._shares_storage(own) else core
         return Tensor.wrap(core, self._device, common.get("memory_config") or self._memory)
 
     def operand(self, common: Common, out: Tensor | None = None) -> tw.Tensor:
@@ -161,6 +166,8 @@ class Tensor(Joinable):
 
     def assign(self, value: tw.Tensor) -> Tensor:
         """Writes a result to this preallocated tensor, whose dims of size 1 may differ."""
+        if self._is_shared:
+            raise ValueError("the inputs are on a mesh, so the output must be too")
         self.check_fits(value)
         if not self.core.dtype.is_floating_point:
             value = cast_exactly(value, self.core.dtype)

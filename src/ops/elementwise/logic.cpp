@@ -164,8 +164,10 @@ Tensor nan_to_num(const Tensor& input, double nan, std::optional<double> posinf,
       [&](In x) {
         if (!x.is_float()) return x;
         const double largest = largest_finite(input.dtype());
-        const Expr bounded = choose(equal(x, infinity), posinf.value_or(largest),
-                                    choose(equal(x, -infinity), neginf.value_or(-largest), x));
+        const Expr bounded =
+            !posinf && !neginf ? clamped(x, -largest, largest)
+                               : choose(equal(x, infinity), posinf.value_or(largest),
+                                        choose(equal(x, -infinity), neginf.value_or(-largest), x));
         return choose(differs(x, x), nan, bounded);
       },
       [](In g, In, In x) { return g * (x.apply(Opcode::abs) < infinity); });

@@ -46,7 +46,7 @@ class Classes {
     if (weight && weight->shape() != Shape{count()}) {
       fail(op, "the weight must have shape [{}], not {}", count(), text(weight->shape()));
     }
-    weight_ = weight ? brought(op, *weight, wide_) : expand(ones({}, wide_), {count()});
+    if (weight) weight_ = brought(op, *weight, wide_);
   }
 
   int64_t count() const { return input_.shape()[dim_]; }
@@ -62,18 +62,19 @@ class Classes {
       fail(op_, "the target of an input of shape {} must have shape {}, not {}",
            text(input_.shape()), text(sizes), text(target.shape()));
     }
-    const Tensor counted =
-        ne(brought(op_, target, {Layout::row_major(), input_.device()}), ignore_index);
-    const Tensor classes = checked_indices(op_, where(counted, target.to(input_.device()), 0),
-                                           count(), Negatives::refused, input_.device());
+    const Tensor labels = brought(op_, target, {Layout::row_major(), input_.device()});
+    const Tensor counted = ne(labels, ignore_index);
+    const Tensor classes = checked_indices(op_, where(counted, labels, 0), count(),
+                                           Negatives::refused, input_.device());
     const Tensor places = unsqueeze(classes, dim_);
     const Tensor log_probability = logits ? chosen_log_probability(input_, dim_, places, wide_)
                                           : gather(input_, dim_, places).to(wide_);
-    const Tensor weights = where(counted, index(*weight_, {classes}), 0);
-    Tensor losses = -squeeze(log_probability, dim_) * weights;
+    const Tensor weights = weight_ ? where(counted, index(*weight_, {classes}), 0) : counted;
+    Tensor losses = -squeeze(log_probability, dim_);
+    if (weight_) losses = losses * weights;
     if (smoothing > 0)
       losses = losses * (1 - smoothing) + expected_loss(std::nullopt, 1) * smoothing;
-    return finish(where(counted, losses, 0), sum(weights));
+    return finish(where(counted, losses, 0), sum(weights, {}, false, wide_.dtype));
   }
 
   Tensor of_probabilities(const Tensor& target, double smoothing) const {
@@ -94,14 +95,14 @@ class Classes {
     const Tensor logits = batched(input_);
     Ints sizes(logits.ndim() - 1, 1);
     sizes[0] = count();
-    const Tensor weight = reshape(*weight_, sizes);
     const int64_t samples =
         std::max<int64_t>(1, 256 * kib * part_scale(logits.device()) * logits.shape()[0] /
                                  std::max<int64_t>(logits.numel(), 1));
     Tensors parts;
     for (int64_t first = 0; first < logits.shape()[0] || parts.empty(); first += samples) {
       const Slice some{.start = first, .stop = first + samples};
-      const Tensor terms = log_softmax(logits[some].to(wide_), 1) * weight;
+      Tensor terms = log_softmax(logits[some].to(wide_), 1);
+      if (weight_) terms = terms * reshape(*weight_, sizes);
       const double uniform = uniform_share / static_cast<double>(count());
       parts.push_back(
           -sum(target ? terms * (batched(*target)[some].to(wide_) * (1 - uniform_share) + uniform)

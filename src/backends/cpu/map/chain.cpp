@@ -5,6 +5,8 @@
 #include "backends/cpu/scratch.hpp"
 #include "core/cast.hpp"
 
+#include <bitset>
+
 namespace tilewise::cpu {
 namespace {
 
@@ -95,6 +97,7 @@ class Chain {
     const float number =
         visit_dtype(slot.dtype, [&]<class T>() { return cast<float>(load<T>(slot.data)); });
     values_[value] = {register_of(value), float32};
+    is_ordinary_number_[value] = number < 0 || number > 0;
     std::fill_n(reinterpret_cast<float*>(register_of(value).data), step_, number);
   }
 
@@ -136,6 +139,8 @@ class Chain {
       widen(operands[k]);
       link.operands[listed++] = values_[operands[k]].place;
     }
+    if (is_ordered && is_ordinary_number_[operands[1]])
+      link.kind = opcode == Opcode::maximum ? Kind::at_least : Kind::at_most;
     if (!calls) take(operands[running]);
     for (const int operand : operands) --readers_[operand];
     keep_running();
@@ -160,6 +165,7 @@ class Chain {
   SmallVector<Link, 32> links_;
   std::array<Value, most_values> values_;
   std::array<std::uint8_t, most_values> readers_{};
+  std::bitset<most_values> is_ordinary_number_;
   int running_ = -1;
 };
 

@@ -38,6 +38,9 @@ struct Link {
     div_into,
     gt,
     ge,
+    /// `maximum` and `minimum`, for an operand that is neither NaN nor 0.
+    at_least,
+    at_most,
     where,
     where_as_true,
     where_as_false,
