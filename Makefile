@@ -126,8 +126,8 @@ test-huge: build .venv/has-test
 # The C++ tests with another compiler and the current release of Highway.
 test-clang: clang-packages build/highway
 	cmake --preset clang -DCMAKE_CXX_COMPILER=$(CLANG)
-	cmake --build build/clang --target tilewise_tests
-	ctest --test-dir build/clang --output-on-failure --tests-regex tilewise_tests
+	cmake --build build/clang --target checks
+	ctest --test-dir build/clang --output-on-failure --label-exclude package
 
 build/highway:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or a Highway under $@."; exit 1; }
@@ -136,8 +136,8 @@ build/highway:
 test-aarch64: build/arm64-sysroot
 	scripts/install-system-packages.sh g++-aarch64-linux-gnu qemu-user
 	cmake --preset aarch64
-	cmake --build build/aarch64 --target tilewise_tests
-	ctest --test-dir build/aarch64 --output-on-failure --tests-regex tilewise_tests
+	cmake --build build/aarch64 --target checks
+	ctest --test-dir build/aarch64 --output-on-failure --label-exclude package
 
 build/arm64-sysroot:
 	scripts/unpack-arm64-libraries.sh $@
