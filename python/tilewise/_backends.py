@@ -31,7 +31,8 @@ def backends(reasons: bool = False) -> list[str] | dict[str, str | None]:
     With `reasons`, a dict of all backends: None for those, and for the others why they are not.
     """
     found: dict[str, str | None] = {**dict.fromkeys(_backends()), **_unusable_backends()}
-    if found["torch"] is not None and "torch" not in sys.modules:
+    # A plug-in that is there cannot find LibTorch until torch has been imported.
+    if "LibTorch" in (found["torch"] or "") and "torch" not in sys.modules:
         found["torch"] = _why_no_torch()
     found = dict(sorted(found.items()))
     return found if reasons else [name for name, reason in found.items() if reason is None]

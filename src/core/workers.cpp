@@ -113,7 +113,7 @@ tbb::task_arena* arena_for(int threads) {
   if (!arenas->contains(threads)) {
     if (!has_room_for(threads)) return nullptr;
     if (threads > default_thread_count()) {
-      static const auto* const oversubscribe [[maybe_unused]] =
+      static const auto* const oversubscribe [[gnu::used]] =
           new tbb::global_control(tbb::global_control::max_allowed_parallelism, most_threads);
     }
     start_workers(arenas->try_emplace(threads, threads).first->second, threads);

@@ -53,7 +53,8 @@ def test_excerpts_are_those_of_the_tested_example():
 @cpu_only
 def test_the_references_are_those_of_the_code(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/reference.py", tmp_path], check=True)
-    assert len(pages := list(tmp_path.iterdir())) == 3
+    pages = list(tmp_path.iterdir())
+    assert len(pages) == 3
     for page in pages:
         assert page.read_bytes() == (ROOT / "docs" / page.name).read_bytes(), "run make format"
 

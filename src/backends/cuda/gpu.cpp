@@ -58,6 +58,7 @@ Current::Current(Device device) {
 }
 
 // A failure here is that of the whole driver, and the next call reports it.
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has found the functions.
 Current::~Current() { contexts().set(before_); }
 
 bool is_forked() { return fork_depth() != started_at_depth; }

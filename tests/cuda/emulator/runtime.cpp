@@ -53,9 +53,10 @@ struct Machine {
   }
 
   bool holds(const void* data, std::size_t bytes) const {
-    auto after = allocations.upper_bound(static_cast<const std::byte*>(data));
-    return after != allocations.begin() &&
-           static_cast<const std::byte*>(data) + bytes <= (--after)->first + after->second;
+    const auto after = allocations.upper_bound(static_cast<const std::byte*>(data));
+    if (after == allocations.begin()) return false;
+    const auto [start, size] = *std::prev(after);
+    return static_cast<const std::byte*>(data) + bytes <= start + size;
   }
 
   std::mutex mutex;

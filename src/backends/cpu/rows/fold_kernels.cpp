@@ -248,7 +248,9 @@ void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Pa
         *first = a;
         *second = b;
       } else {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
         for (int64_t i = 0; i < lanes; ++i) R::add(first[i], second[i], count, value(i), index);
       }
       count += static_cast<double>(cell.lanes);
