@@ -5,6 +5,7 @@
 #include "distributed/fold.hpp"
 #include "distributed/shards.hpp"
 #include "distributed/staging.hpp"
+#include "distributed/world.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise::distributed {

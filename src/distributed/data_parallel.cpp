@@ -10,6 +10,7 @@
 #include "core/parallel.hpp"
 #include "distributed/exchange.hpp"
 #include "distributed/staging.hpp"
+#include "distributed/world.hpp"
 #include "ops/support.hpp"
 
 #include <future>

@@ -5,7 +5,7 @@
 #include <tilewise/distributed/sharding.hpp>
 #include <tilewise/tensor.hpp>
 
-#include "distributed/world.hpp"
+#include "distributed/joint_call.hpp"
 
 namespace tilewise::distributed {
 
