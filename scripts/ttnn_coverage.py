@@ -19,6 +19,7 @@ GROUPS = {
     "_group_norm": "Group norm",
     "_products": "Products",
     "_mappers": "Mappers and composers",
+    "_shards": "Shards of a tensor",
     "_collectives": "Among the devices of a mesh",
     "transformer": "`ttnn.transformer`",
     "experimental": "`ttnn.experimental`",

@@ -197,24 +197,15 @@ from ._mappers import (
     ConcatMeshToTensor,
     CppMeshToTensor,
     CppTensorToMesh,
-    MeshComposerConfig,
-    MeshMapperConfig,
     MeshToTensor,
-    PlacementReplicate,
-    PlacementShard,
     ReplicateTensorToMesh,
     ShardTensor2dMesh,
     ShardTensorToMesh,
     TensorToMesh,
-    aggregate_tensor,
-    combine_device_tensors,
     concat_mesh_to_tensor_composer,
     create_mesh_composer,
     create_mesh_mapper,
     distribute,
-    distribute_tensor,
-    from_host_shards,
-    get_device_tensors,
     replicate_tensor_to_mesh_mapper,
     shard_tensor_to_mesh_mapper,
 )
@@ -330,8 +321,16 @@ from ._norms import (
     softmax_in_place,
 )
 from ._op import lacking as _lacking
+from ._placements import MeshComposerConfig, MeshMapperConfig, PlacementReplicate, PlacementShard
 from ._products import conv2d, embedding, embedding_bw, linear, matmul
 from ._reductions import argmax, cumsum, max, mean, min, prod, std, sum, var
+from ._shards import (
+    aggregate_tensor,
+    combine_device_tensors,
+    distribute_tensor,
+    from_host_shards,
+    get_device_tensors,
+)
 from ._tensor import Tensor
 from .device import (
     Device,

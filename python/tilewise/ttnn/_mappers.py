@@ -5,67 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 import tilewise as tw
 
 from .._native import _Mesh
-from ._mesh_types import MeshCoordinate, MeshShape, box_fits, places_in_box
+from ._mesh_types import MeshShape, box_fits, places_in_box
 from ._op import mesh_op
+from ._placements import MeshComposerConfig, MeshMapperConfig, PlacementReplicate, PlacementShard
 from ._tensor import Tensor, unpacked
 from .device import Device
-
-
-@dataclass(frozen=True)
-class PlacementReplicate:
-    pass
-
-
-@dataclass(frozen=True)
-class PlacementShard:
-    dim: int
-
-
-Placement = PlacementReplicate | PlacementShard
-
-
-class MeshMapperConfig:
-    """A placement for each axis of the mesh, or the dims that its rows and columns cut."""
-
-    def __init__(
-        self,
-        placements: Sequence[Placement] | None = None,
-        mesh_shape_override: MeshShape | None = None,
-        mesh_offset_override: MeshCoordinate | None = None,
-        *,
-        row_dim: int | None = None,
-        col_dim: int | None = None,
-    ) -> None:
-        by_dim = (
-            PlacementReplicate() if it is None else PlacementShard(it) for it in (row_dim, col_dim)
-        )
-        self.placements = list(by_dim if placements is None else placements)
-        self.mesh_shape_override = mesh_shape_override
-        self.mesh_offset_override = mesh_offset_override
-
-
-class MeshComposerConfig:
-    """A dim to join along for each axis of the mesh."""
-
-    def __init__(
-        self,
-        dims: Sequence[int] | None = None,
-        mesh_shape_override: MeshShape | None = None,
-        mesh_offset_override: MeshCoordinate | None = None,
-        *,
-        row_dim: int | None = None,
-        col_dim: int | None = None,
-    ) -> None:
-        self.dims = [it for it in (row_dim, col_dim) if it is not None] if dims is None else [*dims]
-        self.mesh_shape_override = mesh_shape_override
-        self.mesh_offset_override = mesh_offset_override
 
 
 class _Grid:
@@ -213,58 +162,6 @@ def ConcatMesh2dToTensor(
     mesh_device: Device, mesh_shape: Sequence[int], dims: Sequence[int]
 ) -> CppMeshToTensor:
     return CppMeshToTensor(mesh_device, MeshComposerConfig(dims, MeshShape(mesh_shape)))
-
-
-@mesh_op
-def distribute_tensor(
-    tensor: Tensor, mapper: CppTensorToMesh, mesh_device: Device | None = None
-) -> Tensor:
-    memory = tensor.memory_config()
-    return mapper._map(
-        tensor.core, mesh_device, lambda view, device: Tensor.wrap(view.clone(), device, memory)
-    )
-
-
-@mesh_op
-def aggregate_tensor(tensor: Tensor, composer: CppMeshToTensor) -> Tensor:
-    return Tensor.wrap(composer._compose(tensor).to(tensor.dtype.core))
-
-
-@mesh_op
-def get_device_tensors(tensor: Tensor) -> list[Tensor]:
-    """They share memory with the tensor."""
-    return [copy(it) for it in tensor._shards().values()]
-
-
-@mesh_op
-def from_host_shards(tensors: Sequence[Tensor], mesh_shape: MeshShape) -> Tensor:
-    if len(tensors) != MeshShape(mesh_shape).mesh_size() or any(it.device() for it in tensors):
-        raise ValueError(
-            f"from_host_shards: {mesh_shape} needs one tensor on the host for each place"
-        )
-    _require_alike("from_host_shards", tensors)
-    return tensors[0] if len(tensors) == 1 else Tensor._joined(dict(enumerate(map(copy, tensors))))
-
-
-@mesh_op
-def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
-    """The inverse of `get_device_tensors`."""
-    _require_alike("combine_device_tensors", tensors)
-    by_device = {it.device(): copy(it) for it in tensors}
-    first = tensors[0].device()
-    devices = first._mesh._devices() if first else {}
-    shards = {place: by_device[it] for place, it in devices.items() if it in by_device}
-    if len(shards) != len(tensors):
-        raise ValueError(
-            "combine_device_tensors: the tensors must be on different devices of a mesh"
-        )
-    return tensors[0] if len(devices) == 1 else Tensor._joined(shards)
-
-
-def _require_alike(op: str, tensors: Sequence[Tensor]) -> None:
-    forms = {(it.core.shape, it.core.dtype, it.core.layout) for it in tensors}
-    if len(forms) != 1:
-        raise ValueError(f"{op}: the shards must have one shape, dtype and layout, not {forms}")
 
 
 usual_mapper = ContextVar[CppTensorToMesh | None]("usual_mapper", default=None)
