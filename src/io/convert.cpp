@@ -5,7 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
-#include "io/file.hpp"
+#include "io/sections.hpp"
 #include "io/tensorbin.hpp"
 #include "layout/block_float.hpp"
 
@@ -73,7 +73,7 @@ Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& t
 
   const LongCall long_call(parallel_bytes);
   io::AtomicFile file(path);
-  file.write_header(std::move(header), '\0');
+  io::write_header(file, std::move(header), '\0');
   parallel_for(std::ssize(parts), 16 * size, [&](int64_t begin, int64_t end) {
     for (Part& part : std::span(parts).subspan(begin, end - begin)) {
       const DType read = rounds && tensor.dtype() != float64 ? float32 : tensor.dtype();

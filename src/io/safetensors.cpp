@@ -6,8 +6,8 @@
 
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
-#include "io/file.hpp"
 #include "io/safetensors_header.hpp"
+#include "io/sections.hpp"
 #include "ops/slabs.hpp"
 
 #include <utility>
@@ -134,7 +134,7 @@ void save_safetensors(const std::filesystem::path& path, TensorMap tensors,
   std::string encoded = header.dump();
   const LongCall long_call(parallel_bytes);
   io::AtomicFile file(path);
-  file.write_header(std::move(encoded), ' ');
+  io::write_header(file, std::move(encoded), ' ');
   // Each is let go once it is written, so that a mapped one gives its pages back.
   for (const auto& [name, dtype] : order) write_values(file, tensors.extract(name).mapped(), dtype);
   file.commit();

@@ -1,6 +1,6 @@
 #include "io/safetensors_header.hpp"
 
-#include "io/file.hpp"
+#include "io/sections.hpp"
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>

@@ -6,7 +6,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
-#include "io/file.hpp"
+#include "io/sections.hpp"
 #include "layout/block_float.hpp"
 #include "ops/block_floats.hpp"
 #include "tensorbin_generated.h"
@@ -171,7 +171,7 @@ void save_tensorbin(const std::filesystem::path& path, const Tensor& tensor) {
   std::string header = io::tensorbin_header(tensor);
   const LongCall long_call(parallel_bytes);
   io::AtomicFile file(path);
-  file.write_header(std::move(header), '\0');
+  io::write_header(file, std::move(header), '\0');
   io::write_tensorbin_data(file, 0, tensor);
   file.commit();
 }

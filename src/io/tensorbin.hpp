@@ -1,6 +1,8 @@
 #pragma once
 
-#include "io/file.hpp"
+#include <tilewise/tensor.hpp>
+
+#include "io/atomic_file.hpp"
 
 namespace tilewise::io {
 
