@@ -152,6 +152,18 @@ def test_convert_overwrites_only_when_asked(command, tmp_path):
         command("convert tiles model.safetensors")
 
 
+def test_a_conversion_is_finished_only_once_it_is_on_the_disk(command, tmp_path, monkeypatch):
+    index, waited_for = tmp_path / "tiles/tensorbin.index.json", set()
+
+    def fsync(descriptor):
+        if index.exists() and "unfinished" in json.loads(index.read_text()):
+            waited_for.add(os.fstat(descriptor).st_ino)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    command("convert model.safetensors tiles")
+    assert {it.stat().st_ino for it in [index.parent, *index.parent.iterdir()]} <= waited_for
+
+
 def test_a_conversion_that_stops_leaves_whole_files_and_says_so(command, tmp_path):
     limit = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (10**6,) * 2)"
     script = f"{limit}; from tilewise.cli import main; main()"

@@ -1,57 +1,17 @@
-"""The `tilewise` command."""
+"""The arguments of the `tilewise` command."""
 
 import argparse
-import os
-import re
 import sys
 from pathlib import Path
 
 import tilewise as tw
 
-from .._picture import picture
 from .convert import convert
 from .inspect import inspect
+from .run import run
+from .show import show
 
 FLOATS = ["bfloat16", "float32", "bfloat8_b", "bfloat4_b"]
-
-
-def run(arguments: list[str]) -> None:
-    """Becomes Python itself, so that arguments, exit codes and child processes behave as ever."""
-    for name, first, separator in [
-        ("PYTHONPATH", str(Path(__file__).parents[1] / "_shim"), os.pathsep),
-        ("PYTEST_PLUGINS", "tilewise.ttnn.pytest_plugin", ","),
-    ]:
-        os.environ[name] = separator.join(filter(None, [first, os.environ.get(name)]))
-    if arguments[0] == "pytest" and not os.path.exists("pytest"):
-        arguments = ["-m", *arguments]
-    os.execv(sys.executable, [sys.executable, *arguments])
-
-
-def sizes_of(text: str) -> list[int]:
-    """From "3,40,70", "3x40x70" or "[3, 40, 70]"."""
-    words = re.split(r"[\s,x\u00d7]+", text.lower().strip("()[] ,"))
-    if not all(word.isdecimal() and int(word) < 2**63 for word in words):
-        raise ValueError(f"{text!r} is not a shape, such as 3x40x70")
-    return [int(word) for word in words]
-
-
-def tile_of(text: str) -> tw.Layout:
-    sizes = sizes_of(text)
-    if len(sizes) != 2:
-        raise ValueError(f"{text!r} is not a tile, such as 32x32")
-    return tw.Tile(sizes[0], sizes[1])
-
-
-def show(shape: list[int], layout: tw.Layout, output: Path | None, overwrite: bool) -> None:
-    svg = picture(tw.empty((), layout=layout).expand(shape))
-    if output is None:
-        print(svg)
-        return
-    if output.suffix.lower() != ".svg":
-        raise ValueError(f"the picture is an SVG, so the name of {output} must end in .svg")
-    if output.exists() and not overwrite:
-        raise FileExistsError(f"{output} exists; --overwrite replaces it")
-    output.write_text(svg, encoding="utf-8")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -101,9 +61,7 @@ def main() -> None:
         elif given.command == "inspect":
             inspect(given.source, dtype, given.json)
         else:
-            show(
-                sizes_of(" ".join(given.shape)), tile_of(given.tile), given.output, given.overwrite
-            )
+            show(" ".join(given.shape), given.tile, given.output, given.overwrite)
     except (OSError, ValueError, TypeError, MemoryError) as error:
         raise SystemExit(f"tilewise {given.command}: {error}") from None
     except KeyboardInterrupt:

@@ -1,9 +1,12 @@
 """`tilewise convert`."""
 
 import json
+import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import tilewise as tw
@@ -73,11 +76,21 @@ def _listed_files(folder: Path) -> list[Path]:
     return [file for file in folder.glob("*.tensorbin") if file.name in names]
 
 
+def _wait_for_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _write_json(path: Path, content: object) -> None:
     draft = path.with_suffix(".part")
     draft.unlink(missing_ok=True)
     draft.write_text(json.dumps(content, indent=1))
+    _wait_for_disk(draft)
     draft.replace(path)
+    _wait_for_disk(path.parent)
 
 
 def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: bool) -> None:
@@ -102,42 +115,35 @@ def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: 
     width = min(max(map(len, files), default=0), 60)
     print(f"{'':{width}}  {'dtype':9}  {'max error':>9}  {'relative':>8}")
     total = sum(it.numel() for it in tensors.values())
-    with _Bar(total) as bar:
+    with _progress(total) as advance:
         for name, file in files.items():
             values = tensors.pop(name)
             wanted = stored_as(values.dtype, dtype)
             largest, relative = _native._convert_to_tensorbin(folder / file, values, wanted)
-            bar.advance(
+            advance(
                 values.numel(),
                 f"{printable(name):{width}}  {wanted.name:9}  {largest:9.2e}  {relative:8.3%}",
             )
+    # The index must not reach the disk before what it lists. Waits at one time share a flush.
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(_wait_for_disk, [*paths, folder]))
     _write_json(folder / INDEX, index)
     print(f"Wrote {len(files)} tensors to {folder}.")
 
 
-class _Bar:
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int, str], None]]:
     """Lines go to the standard output, and in a terminal a progress bar stays below them."""
+    if not sys.stdout.isatty():
+        yield lambda amount, line: print(line)
+        return
+    from rich.progress import Progress
 
-    def __init__(self, total: int) -> None:
-        self._progress = None
-        if sys.stdout.isatty():
-            from rich.progress import Progress
+    with Progress(transient=True) as bar:
+        task = bar.add_task("Converting", total=total)
 
-            self._progress = Progress(transient=True)
-            self._task = self._progress.add_task("Converting", total=total)
+        def advance(amount: int, line: str) -> None:
+            bar.console.out(line, highlight=False)
+            bar.advance(task, amount)
 
-    def __enter__(self) -> "_Bar":
-        if self._progress:
-            self._progress.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._progress:
-            self._progress.stop()
-
-    def advance(self, amount: int, line: str) -> None:
-        if self._progress:
-            self._progress.console.out(line, highlight=False)
-            self._progress.advance(self._task, amount)
-        else:
-            print(line)
+        yield advance
