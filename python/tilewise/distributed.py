@@ -240,19 +240,27 @@ class ShardedTensor:
 class DataParallel:
     """Keeps the processes' copies of a model alike, while each trains on its own part of a batch.
 
-    It starts by giving all of them the values that `parameters` have on process 0. Gradients travel
-    in buckets of about `bucket_bytes`: by default an eighth of them, but from 1 to 32 MiB.
+    It starts by giving all of them the values that `parameters`, or a module's parameters and
+    buffers, have on process 0. Gradients travel in buckets of about `bucket_bytes`: by default an
+    eighth of them, but from 1 to 32 MiB.
     """
 
     @_collective
     def __init__(
         self, parameters: Module | Iterable[Tensor], bucket_bytes: int | None = None
     ) -> None:
+        buffers: Iterable[Tensor] = ()
         if isinstance(parameters, Module):
+            buffers = parameters.buffers()
             parameters = parameters.parameters()
         if isinstance(parameters, Tensor):
             raise TypeError("DataParallel: parameters must be an iterable of tensors, not a tensor")
         self._core = _native._DataParallel(list(parameters), bucket_bytes)
+        for buffer in buffers if world_size() > 1 else ():
+            own, first = buffer.detach(), broadcast(buffer)
+            # One that is alike already may be read-only or expanded.
+            if own.numpy().tobytes() != first.numpy().tobytes():
+                own.copy_(first)
 
     @_collective
     def backward(self, loss: Tensor) -> None:

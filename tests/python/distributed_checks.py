@@ -361,6 +361,15 @@ def gradients_are_averaged():
 
 
 @check
+def buffers_start_alike():
+    model = tw.nn.LayerNorm(3)
+    model.register_buffer("features", tw.full((2, 3), RANK + 1.0, layout=tw.TILE))
+    model.register_buffer("expanded", tw.tensor(float("nan")).expand(4, 2))
+    dist.DataParallel(model)
+    assert model.features.tolist() == [[1] * 3] * 2
+
+
+@check
 def mistakes_with_parameters_are_refused():
     with pytest.raises(ValueError, match="no parameters"):
         dist.DataParallel(iter(()))
