@@ -73,3 +73,8 @@ if(TILEWISE_TESTS)
     benchmark libbenchmark-dev https://github.com/google/benchmark/archive/refs/tags/v1.9.1.tar.gz
     OPTIONS BENCHMARK_ENABLE_TESTING=OFF BENCHMARK_ENABLE_INSTALL=OFF)
 endif()
+
+# This waits until the subdirectories have found nanobind and CUDA.
+if(SKBUILD)
+  cmake_language(DEFER CALL include ${PROJECT_SOURCE_DIR}/cmake/Notices.cmake)
+endif()
