@@ -115,7 +115,7 @@ def backward(library: Any, call: Call, inputs: list[Any]) -> Callable[[], Any]:
     """As in training, the gradients end up in `grad`, as tensors of their own."""
     leaves = [x.requires_grad_() for x in inputs if x.dtype.is_floating_point]
     output = as_list(call.formula(library, *inputs))[0]
-    seed = library.empty_like(output.detach())
+    seed = library.neg(output.detach())  # It lies as the output does.
     numbers = np.random.default_rng(0).random(tuple(output.shape), np.float32)
     seed.copy_(library.asarray(np.asarray(numbers)))
 
@@ -125,6 +125,9 @@ def backward(library: Any, call: Call, inputs: list[Any]) -> Callable[[], Any]:
         output.backward(seed, retain_graph=True)
         return [leaf.grad for leaf in leaves]
 
+    # Through a view, PyTorch's gradient is the caller's own seed.
+    if any(grad.data_ptr() == seed.data_ptr() for grad in run()):
+        return lambda: [library.dense(grad) for grad in run()]
     return run
 
 

@@ -99,8 +99,8 @@ def test_import_needs_only_numpy():
 
 
 def test_freed_buffers_are_reused():
-    address = tw.empty(3_000_000).data_ptr()
-    assert tw.empty(3_000_000).data_ptr() == address
+    address = tw.empty(3_000_000, device="cpu").data_ptr()
+    assert tw.empty(3_000_000, device="cpu").data_ptr() == address
     tw.empty_cache()
     assert np.all(tw.ones(3_000_000).numpy() == 1)
 
