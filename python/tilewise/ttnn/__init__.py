@@ -42,6 +42,7 @@ from ._configs import (
     WormholeComputeKernelConfig,
     init_device_compute_kernel_config,
 )
+from ._core_grids import CoreCoord, CoreGrid, CoreRange, CoreRangeSet, num_cores_to_corerangeset
 from ._creation import (
     arange,
     empty,
@@ -157,22 +158,20 @@ from ._elementwise import (
     trunc,
     where,
 )
-from ._exchange import (
-    as_tensor,
+from ._exchange.arrays import from_torch, to_torch
+from ._exchange.files import as_tensor, dump_tensor, load_tensor
+from ._exchange.storage import (
     clone,
     copy,
     copy_host_to_device_tensor,
     deallocate,
-    dump_tensor,
     from_device,
-    from_torch,
     get_fallback_function,
     get_memory_config,
     has_tile_padding,
     interleaved_to_sharded,
     is_sharded,
     is_tensor_storage_on_device,
-    load_tensor,
     move,
     reallocate,
     reshard,
@@ -181,7 +180,6 @@ from ._exchange import (
     to_dtype,
     to_layout,
     to_memory_config,
-    to_torch,
     typecast,
 )
 from ._group_norm import (
@@ -216,10 +214,6 @@ from ._memory import (
     L1_MEMORY_CONFIG,
     L1_WIDTH_SHARDED_MEMORY_CONFIG,
     BufferType,
-    CoreCoord,
-    CoreGrid,
-    CoreRange,
-    CoreRangeSet,
     MemoryConfig,
     NdShardSpec,
     ShardDistributionStrategy,
@@ -229,7 +223,6 @@ from ._memory import (
     TensorMemoryLayout,
     TensorSpec,
     create_sharded_memory_config,
-    num_cores_to_corerangeset,
 )
 from ._mesh_types import (
     FabricConfig,

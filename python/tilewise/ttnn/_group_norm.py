@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import tilewise as tw
 
+from ._core_grids import CoreGrid
 from ._mappers import ShardTensor2dMesh
-from ._memory import CoreGrid, ShardOrientation, TensorMemoryLayout
+from ._memory import ShardOrientation, TensorMemoryLayout
 from ._norms import vector
 from ._op import Common, op
 from ._tensor import Tensor, unpacked

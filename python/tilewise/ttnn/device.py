@@ -11,7 +11,7 @@ from typing import Any
 from ._configs import Arch as Arch
 from ._configs import DispatchCoreConfig as DispatchCoreConfig
 from ._configs import DispatchCoreType as DispatchCoreType
-from ._memory import CoreCoord, CoreGrid
+from ._core_grids import CoreCoord, CoreGrid
 from ._mesh_types import MeshCoordinate, MeshCoordinateRange, MeshShape, places_in_box
 from ._op import lacking
 from ._per_device import Divisible

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ._configs import MathFidelity
-from ._exchange import from_torch
+from ._exchange.arrays import from_torch
 from ._mappers import CppTensorToMesh
 from ._op import lacking, op
 from ._tensor import Tensor

@@ -1,118 +1,21 @@
-"""To and from torch, files, devices, layouts and dtypes."""
+"""How a tensor is stored: its device, memory config, layout and dtype."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tilewise as tw
 
-from ._mappers import CppMeshToTensor, CppTensorToMesh, usual_composer, usual_mapper
-from ._memory import DRAM_MEMORY_CONFIG, BufferType, MemoryConfig, ShardSpec, TensorSpec, cores_of
-from ._op import Common, mesh_op, op
-from ._tensor import Tensor
-from .device import Device
-from .types import DataType, Layout, Shape, Tile, core_layout
+from .._core_grids import cores_of
+from .._memory import DRAM_MEMORY_CONFIG, BufferType, MemoryConfig, ShardSpec
+from .._op import Common, op
+from .._tensor import Tensor
+from ..device import Device
+from ..types import DataType, Layout, core_layout
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-@mesh_op
-def from_torch(
-    tensor: Any,
-    dtype: DataType | None = None,
-    *,
-    spec: TensorSpec | None = None,
-    tile: Tile | None = None,
-    pad_value: float | None = None,
-    layout: Layout | None = None,
-    device: Device | None = None,
-    memory_config: MemoryConfig | None = None,
-    mesh_mapper: CppTensorToMesh | None = None,
-    cq_id: Any = None,
-    preserve_nan_values: bool = False,
-    col_tilize: bool = False,
-    enable_bfloat_opt: bool = False,
-) -> Any:
-    """Also takes a NumPy array. An integer that the dtype cannot hold is an error."""
-    if tensor is None:
-        return None
-    if spec is not None:
-        if spec.shape != tuple(tensor.shape):
-            raise ValueError(f"from_torch: the spec has {spec.shape}, not {list(tensor.shape)}")
-        dtype, layout, tile, memory_config = spec.dtype, spec.layout, spec.tile, spec.memory_config
-    source = tw.asarray(tensor).mT if col_tilize else tw.asarray(tensor)
-
-    def make(values: tw.Tensor, place: Device | None) -> Tensor:
-        return Tensor(values, dtype, place, layout, memory_config, tile, pad_value=pad_value)
-
-    mapper = mesh_mapper or usual_mapper.get()
-    return mapper._map(source, device, make) if mapper else make(source, device)
-
-
-@mesh_op
-def to_torch(
-    tensor: Tensor,
-    dtype: Any = None,
-    *,
-    torch_rank: int | None = None,
-    mesh_composer: CppMeshToTensor | None = None,
-    device: Device | None = None,
-    cq_id: Any = None,
-) -> Any:
-    values = tensor.to_torch(mesh_composer or usual_composer.get())
-    if torch_rank is not None and torch_rank < values.ndim:
-        values = values.reshape(tuple(Shape(values.shape).to_rank(torch_rank)))
-    return values if dtype is None else values.to(dtype)
-
-
-@mesh_op
-def dump_tensor(file_name: str | Path, tensor: Tensor, *, mode: Any = None) -> None:
-    if tensor._parts is not None:
-        raise NotImplementedError("dump_tensor: join the shards first, with ttnn.aggregate_tensor")
-    if tensor.padded_shape != tensor.core.padded_shape:
-        raise NotImplementedError("dump_tensor: Tilewise stores no padding beyond whole tiles")
-    tw.save(_tensorbin(file_name), tensor.core)
-
-
-@op
-def load_tensor(file_name: str | Path, *, device: Device | None = None) -> Tensor:
-    return Tensor.wrap(tw.load(_tensorbin(file_name)), device)
-
-
-@mesh_op
-def as_tensor(
-    tensor: Any,
-    dtype: DataType | None = None,
-    *,
-    layout: Layout | None = Layout.ROW_MAJOR,
-    device: Device | None = None,
-    memory_config: MemoryConfig | None = None,
-    cache_file_name: str | Path | None = None,
-    preprocess: Callable[[Any], Any] | None = None,
-    mesh_mapper: CppTensorToMesh | None = None,
-    cache_dump_mode: Any = None,
-) -> Any:
-    """As in TT-NN, a cache file that can be read stands for the tensor, whatever that holds.
-    A tensor that a mapper cuts is not cached."""
-    mapper = mesh_mapper or usual_mapper.get()
-    is_cached = cache_file_name is not None and (mapper is None or mapper._replicates())
-    names = [it.name if it else "None" for it in (dtype, layout)]
-    cache = Path(f"{cache_file_name}_dtype_{names[0]}_layout_{names[1]}.tensorbin")
-    if is_cached:
-        with suppress(FileNotFoundError, ValueError):
-            return Tensor.wrap(tw.load(cache), device, memory_config)
-    source = preprocess(tensor) if preprocess else tensor
-    result = from_torch(
-        source, dtype, layout=layout, device=device, memory_config=memory_config, mesh_mapper=mapper
-    )
-    if is_cached:
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        dump_tensor(cache, result._first)
-    return result
 
 
 @op
@@ -277,9 +180,3 @@ def has_tile_padding(tensor: Tensor, *, dim: int | None = None) -> bool:
 def get_fallback_function(operation: Callable[..., Any]) -> Callable[..., Any]:
     """No op here has a limit that would need one."""
     return operation
-
-
-def _tensorbin(file_name: str | Path) -> str | Path:
-    if not str(file_name).endswith(".tensorbin"):
-        raise ValueError(f"the name of {file_name} must end in .tensorbin")
-    return file_name

@@ -1,0 +1,1 @@
+"""Ops that give the same values in another place or form."""
