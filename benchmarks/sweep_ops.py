@@ -1,5 +1,9 @@
-"""A call of every op, for any library, on inputs that follow from one drawn shape."""
+"""A call of every op, for any library, on inputs that follow from one drawn shape.
 
+The sweep times these calls, and the tests compare their values and gradients with PyTorch's.
+"""
+
+import functools
 import inspect
 import math
 import re
@@ -36,16 +40,33 @@ DOMAINS = {
     **dict.fromkeys(["bitwise_left_shift", "bitwise_right_shift"], "positive"),
     **dict.fromkeys(["asin", "acos", "tan"], "unit"),
 }
+# Their values are not PyTorch's.
+RANDOM = {"empty_like", "dropout", "rand_like", "randn_like"}
+# PyTorch has no such calls, so these have tests of their own.
 NO_PEER = """pad_to_tile unpad_from_tile group_norm_with_stats group_norm_backward softmax_backward
-    layer_norm_with_stats layer_norm_backward adam_step sgd_step"""
+    layer_norm_with_stats layer_norm_backward adam_step sgd_step grad set_rng_state"""
 
 
-def signatures() -> dict[str, str]:
-    """Of each op that takes a tensor first."""
+def op_names() -> list[str]:
+    """Of the functions that take a tensor first."""
     members = inspect.getmembers(tw._native, callable)
-    lines = {name: (op.__doc__ or "").partition("\n")[0] for name, op in members}
-    pattern = r"[a-z]\w*\((input|tensors|condition|param|grad_output): "
-    return {name: line for name, line in lines.items() if re.match(pattern, line)}
+    pattern = r"[a-z]\w*\(\w+: [^,)]*Tensor"
+    return [name for name, op in members if re.match(pattern, op.__doc__ or "")]
+
+
+@functools.cache
+def overloads(name: str) -> list[inspect.Signature]:
+    """From the top of the op's docstring. The annotations are strings."""
+    found = []
+    for line in getattr(tw, name).__doc__.partition("\n\n")[0].splitlines():
+        scope: dict[str, Any] = {}
+        exec(f"from __future__ import annotations\ndef {line}: ...", scope)
+        found.append(inspect.signature(scope[name]))
+    return found
+
+
+def as_list(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, list | tuple) else [result]
 
 
 def pointwise(name: str, count: int = 1, **options: Any) -> Recipe:
@@ -102,7 +123,6 @@ def product(name: str, left: Callable[[Shape], Shape], batch: bool = False) -> R
 
 
 RECIPES: dict[str, Recipe] = {
-    **{name: pointwise(name, 3) for name in ["addcmul", "addcdiv", "lerp"]},
     **{name: pointwise(name) for name in ["tril", "triu", "zeros_like", "ones_like", "dropout"]},
     **{name: pointwise(name) for name in ["rand_like", "randn_like", "empty_like", "nonzero"]},
     "clamp": pointwise("clamp", min=-1, max=1),
@@ -193,11 +213,14 @@ RECIPES: dict[str, Recipe] = {
 def recipes() -> dict[str, Recipe]:
     """An elementwise op needs no entry: its signature says how many tensors it takes."""
     found = {}
-    for name, signature in signatures().items():
+    for name in op_names():
+        parameters = overloads(name)[0].parameters
         if name in RECIPES:
             found[name] = RECIPES[name]
-        elif "out: " in signature:
-            found[name] = pointwise(name, 2 if re.search(r"\b(other|exponent): ", signature) else 1)
+        elif "out" in parameters:
+            found[name] = pointwise(name, sum(it.default is it.empty for it in parameters.values()))
         elif name not in NO_PEER.split():
-            raise SystemExit(f"{name} has no entry in {__file__}")
+            raise LookupError(f"{name} has no entry in {__file__}")
+    if unused := RECIPES.keys() - found.keys():
+        raise LookupError(f"{__file__} has entries for no op: {', '.join(unused)}")
     return found
