@@ -1,7 +1,4 @@
-"""The gradient of every op."""
-
-import inspect
-import re
+"""The gradient of every op: of its sample call, and of the forms that the sample does not reach."""
 
 import numpy as np
 import pytest
@@ -11,7 +8,9 @@ from gradcheck import TORCH, against_differences, against_torch, leaves
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_close, cpu_only, make, normal, numpy_dtype, wide
+from samples import draw, gradient_cases
 from strategies import layouts, shapes, slices
+from sweep_ops import Input
 
 M, V = (3, 18, 35), (35,)
 ROWS = [[2, 0, 2, 17], [5, 5, 5, 1]]
@@ -24,18 +23,6 @@ def positive(x):
     return x.abs() + 0.5
 
 
-def inside(x):
-    return x.tanh() * 0.9
-
-
-def unary(name, prepare=lambda x: x):
-    return lambda t, x: getattr(t, name)(prepare(x)), [M]
-
-
-def binary(name, prepare=lambda x: x):
-    return lambda t, x, y: getattr(t, name)(prepare(x), prepare(y)), [(3, 1, 35), (18, 1)]
-
-
 def attention(t, q, k, v, **options):
     return t.scaled_dot_product_attention(q, k, v, **options)
 
@@ -45,34 +32,22 @@ def split_heads(t, qkv):
     return attention(t, q, k, v, is_causal=True).transpose(1, 2).flatten(2)
 
 
-SMOOTH = "neg abs square frac exp exp2 expm1 sin cos atan sinh cosh tanh erf sigmoid relu silu"
-SMOOTH += " gelu leaky_relu elu softplus mish hardtanh hardsigmoid hardswish nan_to_num tril triu"
-SMOOTH += " sign floor ceil round trunc clone sum mean var std max min norm"
 QKV = [(2, 3, 35, 8), (2, 3, 18, 8), (2, 3, 18, 5)]
 
-CASES = {
-    **{name: unary(name) for name in SMOOTH.split()},
+FORMS = {
     **{
-        name: unary(name, positive)
-        for name in ["sqrt", "rsqrt", "log", "log2", "log10", "log1p", "reciprocal"]
+        f"{n} all": (lambda t, x, n=n: getattr(t, n)(x), [M])
+        for n in ["sum", "mean", "var", "std", "max", "min", "norm"]
     },
-    **{name: unary(name, inside) for name in ["asin", "acos", "tan"]},
-    **{name: binary(name) for name in ["add", "sub", "mul", "maximum", "minimum", "atan2"]},
-    **{name: binary(name, positive) for name in ["div", "pow", "remainder", "fmod"]},
     "floor_divide": (lambda t, x, y: t.div(x, positive(y), rounding_mode="floor") + x * y, [M, V]),
-    "sub alpha": (lambda t, x, y: t.sub(x, y, alpha=2.5), [M, M]),
     "numbers": (lambda t, x: 2 / positive(x) + 3**x - (1 - x) * 4 + x**0, [M]),
     "powers": (lambda t, x: sum(positive(x) ** p for p in (1, 2, 3, 0.5, -1, -2, 1.7)), [M]),
     "gelu tanh": (lambda t, x: t.gelu(x * 3, approximate="tanh"), [M]),
     "softplus far": (lambda t, x: t.softplus(x * 200, 2, 10) + t.elu(x * 200), [M]),
     "clamp": (lambda t, x, a, b: t.clamp(x, a, b) + x.clamp(min=a) + x.clamp(max=b), [M, V, M]),
-    "lerp": (lambda t, x, y, w: t.lerp(x, y, w), [M, V, M]),
-    "addcmul": (lambda t, x, a, b: t.addcmul(x, a, b, value=0.3), [M, V, M]),
-    "addcdiv": (lambda t, x, a, b: t.addcdiv(x, a, positive(b), value=0.3), [V, M, M]),
     "where": (lambda t, x, y: t.where(x > 0, x * y, y), [M, V]),
     "masked_fill": (lambda t, x, y: x.masked_fill(t.asarray(MASK), y), [M, ()]),
     # Views and moves.
-    "permute": (lambda t, x: x.permute(2, 0, 1), [M]),
     "transpose t movedim": (lambda t, x: x.movedim(0, -1).transpose(0, 2)[0].t(), [M]),
     "view squeeze unsqueeze": (lambda t, x: x.unsqueeze(1).view(1, 3, 1, 18, 35).squeeze(), [M]),
     "reshape flatten unflatten": (
@@ -105,9 +80,7 @@ CASES = {
         [M, V],
     ),
     # Indexing.
-    "index_select": (lambda t, x: x.index_select(1, t.asarray(ROWS[0])), [M]),
     "index_select last": (lambda t, x: x.index_select(-1, t.asarray(ROWS[1])), [M]),
-    "embedding": (lambda t, w: t.embedding(t.asarray(ROWS), w), [M[1:]]),
     "gather": (lambda t, x: x.gather(1, t.asarray(PLACES)), [M]),
     "scatter_add scatter_add_": (
         lambda t, x, y: x.scatter_add(1, t.asarray(PLACES), y),
@@ -132,7 +105,7 @@ CASES = {
     "prod": (lambda t, x: t.prod(x, 0, keepdim=True), [M]),
     "max dim": (lambda t, x: x.max(1).values * x.min(1, keepdim=True).values[:, 0], [M]),
     **{f"norm {p}": (lambda t, x, p=p: t.norm(x, p, 1), [M]) for p in [1, 2, 3, np.inf, -np.inf]},
-    **{f"cumsum {dim}": (lambda t, x, dim=dim: x.cumsum(dim), [M]) for dim in range(3)},
+    **{f"cumsum {dim}": (lambda t, x, dim=dim: x.cumsum(dim), [M]) for dim in (0, 2)},
     "rank 0": (
         lambda t, x: x.cumsum(0) * x.sum() * x.max(0).values * x.flip(0) + x.softmax(0),
         [()],
@@ -153,8 +126,6 @@ CASES = {
     },
     "mm transposed": (lambda t, x, y: t.mm(x.t(), y.t()), [(35, 18), (7, 35)]),
     "bmm": (lambda t, x, y: t.bmm(x, y.mT), [M, M]),
-    "dot": (lambda t, x, y: t.dot(x, y), [V, V]),
-    "linear": (lambda t, x, w, b: t.linear(x, w, b), [M, (33, 35), (33,)]),
     "linear vector": (lambda t, x, w, b: t.linear(x, w, b), [V, (33, 35), ()]),
     "conv2d": (lambda t, x, w, b: t.conv2d(x, w, b, (2, 1), 1), [M, (2, 3, 3, 2), (2,)]),
     "unfold": (lambda t, x: t.unfold(x, (2, 3), 2, 1, (3, 1)), [M]),
@@ -163,11 +134,9 @@ CASES = {
     **{
         f"{n} {dim}": (lambda t, x, n=n, dim=dim: getattr(t, n)(x, dim), [M])
         for n in ["softmax", "log_softmax"]
-        for dim in range(3)
+        for dim in (0, 2)
     },
-    "layer_norm": (lambda t, x, w, b: t.layer_norm(x, V, w, b), [M, V, V]),
     "layer_norm two dims": (lambda t, x, b: t.layer_norm(x.mT, (35, 18), None, b), [M, (35, 18)]),
-    "rms_norm": (lambda t, x, w: t.rms_norm(x, V, w, 1e-3), [M, V]),
     "group_norm": (lambda t, x, w, b: t.group_norm(x, 3, w, b), [(2, 6, 18, 35), (6,), (6,)]),
     "group_norm rank 3": (lambda t, x, w: t.group_norm(x, 6, w), [M, (18,)]),
     "group_norm rank 2": (lambda t, x: t.group_norm(x, 5), [(18, 35)]),
@@ -204,10 +173,12 @@ CASES = {
     ),
     "cross_entropy soft": (lambda t, x, y: t.cross_entropy(x, y.softmax(1)), [(6, 35), (6, 35)]),
 }
+CASES = {f"{name} sample": case for name, case in gradient_cases().items()}
+CASES |= {name: (function, list(map(Input, sizes))) for name, (function, sizes) in FORMS.items()}
 
 
 def inputs(name, dtype):
-    return [normal(shape, dtype, seed) for seed, shape in enumerate(CASES[name][1])]
+    return [draw(wanted, dtype, seed) for seed, wanted in enumerate(CASES[name][1])]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -221,19 +192,11 @@ def test_float32_gradients_are_pytorchs(name, layout):
     against_torch(CASES[name][0], inputs(name, tw.float32), layout)
 
 
-def test_every_op_is_accounted_for():
-    """A new op must get a case above, or be listed as having no gradient."""
-    elsewhere = "dropout pad_to_tile unpad_from_tile group_norm_with_stats group_norm_backward"
-    elsewhere += " layer_norm_with_stats"
-    not_floats = "eq ne lt le gt ge is.* logical_.* bitwise_.* any all arg.* .*nonzero .*_like"
-    covered = set(" ".join([*CASES, elsewhere]).split())
-    for name, op in inspect.getmembers(tw._native, callable):
-        if re.match(rf"(?!_){name}\(input: ", op.__doc__ or "") and name not in covered:
-            assert re.fullmatch(not_floats.replace(" ", "|"), name)
-
-
-FUSED = ["softmax 1", "softmax 2", "log_softmax 2", "layer_norm", "rms_norm", "group_norm"]
-FUSED += ["group_norm channels last", "gelu", "embedding", "gather", "cross_entropy", "linear"]
+FUSED = [
+    f"{n} sample" for n in ["softmax", "layer_norm", "rms_norm", "gelu", "embedding", "linear"]
+]
+FUSED += ["softmax 2", "log_softmax 2", "group_norm", "group_norm channels last"]
+FUSED += ["gather", "cross_entropy"]
 
 
 @pytest.mark.parametrize("name", FUSED)
