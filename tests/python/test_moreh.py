@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from test_ttnn import DEVICE, L1, ROWS, TILE, check, heads, integers, put, spoil, values
+from test_ttnn import DEVICE, L1, ROWS, TILE, check, heads, integers, packed, put, spoil, values
 from tilewise import ttnn
 from tilewise.ttnn._op import OPS
 
@@ -46,7 +46,26 @@ def run(op, expected, outputs, dtype, /, *args, needs_outputs=False, **kwargs):
             assert it is outs.get(key, it)
             assert it is None or (it.layout, it.device()) == (TILE, DEVICE)
         if needs_outputs:
-            return
+            break
+    if dtype is ttnn.bfloat16:
+        assert_rounded_once(op, pairs, args, kwargs)
+
+
+def assert_rounded_once(op, pairs, args, kwargs):
+    """Outputs in block floats hold the float32 results, packed."""
+    results = []
+    for given, kept in [(ttnn.bfloat16, ttnn.bfloat8_b), (ttnn.float32, ttnn.float32)]:
+        outs = {key: blank(it, kept) for key, it in pairs if it is not None}
+        named = {key: halved(it, given) for key, it in kwargs.items()}
+        op(*(halved(it, given) for it in args), **named, **outs)
+        results.append([packed(it) for it in outs.values()])
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def halved(value, dtype):
+    """A tensor of floats with the values that bfloat16 holds of them, as `dtype`."""
+    is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+    return ttnn.typecast(put(value, ttnn.bfloat16), dtype) if is_float else put(value)
 
 
 def only(required, results):

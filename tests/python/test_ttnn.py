@@ -1,5 +1,6 @@
 """`tilewise.ttnn` against PyTorch in float64, with NaN in the padding of its inputs."""
 
+import inspect
 import operator
 import re
 from functools import reduce
@@ -352,10 +353,7 @@ def test_the_first_operand_or_the_keyword_gives_the_dtype(form):
     x = put(X, *form)
     for other in FORMS:
         y, w, bias, row = put([Y, W, BIAS, ROW], *other)
-        # Where bfloat16 meets block floats, the result is bfloat16 before it is packed.
-        mixed = {form[0], other[0]} == {ttnn.bfloat16, ttnn.bfloat8_b}
-        exact = X * Y, X @ W, X @ W + BIAS
-        product, plain, affine = (it.bfloat16() if mixed else it for it in exact)
+        product, plain, affine = X * Y, X @ W, X @ W + BIAS
         check([x * y, x @ w, ttnn.linear(x, w, bias=bias)], [product, plain, affine], form[0])
         check(ttnn.layer_norm(x, weight=row, bias=row), normed(X) * ROW + ROW, form[0])
         if form[1] is TILE:
@@ -364,6 +362,92 @@ def test_the_first_operand_or_the_keyword_gives_the_dtype(form):
             check(ttnn.typecast(x, other[0]), X, other[0])
             check(ttnn.typecast(x, form[0], other[0]), X, other[0])
             check(ttnn.to_dtype(x, other[0]), X, other[0])
+
+
+@pytest.mark.parametrize("name", ["eq", "lt", "logical_or"])
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b, ttnn.uint8])
+def test_a_comparison_broadcasts_both_ways(name, dtype):
+    whole = integers(3, 2, 5, 35)
+    for part in [whole[0], whole[:, :1], whole[..., :1], whole[0, 0, 0]]:
+        for a, b in [(whole, part), (part, whole)]:
+            found = named(name)(*(ttnn.from_torch(it, dtype, layout=TILE) for it in (a, b)))
+            check(found, getattr(torch, name)(a, b), dtype)
+
+
+def test_a_comparison_takes_a_number_that_the_dtype_cannot_hold():
+    x = ttnn.from_torch(torch.tensor([0, 255]), ttnn.uint8)
+    for found in [x < 256, x > -1, x != 256, ttnn.lt(x, 256), ttnn.gt(256, x)]:
+        assert (found.dtype, found.to_list()) == (ttnn.uint8, [1, 1])
+
+
+def test_floats_that_come_from_integers_stay_floats():
+    x = put(BITS)
+    check([ttnn.sqrt(x), x / 8, x * 0.5], [BITS.sqrt(), BITS / 8, BITS / 2], ttnn.float32)
+    check(ttnn.sqrt(x * x, dtype=ttnn.int32), BITS, ttnn.int32)
+
+
+@every_form
+def test_the_output_of_a_binary_op_may_be_an_input_or_have_another_shape(form):
+    x, y, column, squeezed = put([X, Y, COLUMN, X[:, 0]], *form)
+    check(ttnn.rsub(x, y, output_tensor=squeezed), (Y - X)[:, 0], form[0])
+    assert ttnn.maximum(column, y, output_tensor=y) is y
+    check(y, torch.maximum(COLUMN, Y), form[0])
+    assert ttnn.gt(x, 0, output_tensor=x) is x
+    check(x, X > 0, form[0])
+    with pytest.raises(ValueError, match="does not fit the output"):
+        ttnn.add_(column, y)
+    check(column, COLUMN)
+
+
+def packed(tensor):
+    return ttnn.typecast(tensor, ttnn.bfloat8_b).to_torch()
+
+
+def in_dtypes(name, args, kwargs, first, rest, **more):
+    """The first tensor of floats is of one dtype, and the others of another."""
+    dtypes = iter([first])
+
+    def place(it):
+        is_float = isinstance(it, torch.Tensor) and it.is_floating_point()
+        return put(it, next(dtypes, rest) if is_float else rest)
+
+    found = named(name)(*map(place, args), **{k: place(it) for k, it in kwargs.items()}, **more)
+    return found if isinstance(found, list | tuple) else [found]
+
+
+ROUNDING = [
+    *(it for it in CASES if "common" in inspect.signature(named(it.values[0])).parameters),
+    case("add", None, X, Y, input_tensor_b_activations=["exp"]),
+    case("multiply", None, X[0, 0, 0, 0, 0], Y),
+    case("fill", None, X, 1.0079),
+    case("pad", None, W, [(0, 1), (0, 1)], 1.0079),
+    case("group_norm", None, X, num_groups=5, inplace=False),
+    case("experimental.dropout", None, X, 0.25, 1.3, 1),
+]
+
+
+@pytest.mark.parametrize(("name", "args", "kwargs", "expected"), ROUNDING)
+def test_a_result_in_block_floats_is_rounded_once(name, args, kwargs, expected):
+    half, block = ttnn.bfloat16, ttnn.bfloat8_b
+    exact = in_dtypes(name, args, kwargs, ttnn.float32, ttnn.float32)
+    for first, more in [(half, {"dtype": block}), (block, {})]:
+        found = in_dtypes(name, args, kwargs, first, half, **more)
+        for ours, wide in zip(found, exact, strict=True):
+            assert ours.dtype is not block or torch.equal(ours.to_torch(), packed(wide))
+
+
+def test_outputs_and_operators_in_block_floats_are_rounded_once():
+    x, half, y, w = put(X, ttnn.bfloat8_b), *put([X, Y, W], ttnn.bfloat16)
+    for found, exact in [
+        (x * y, X * Y),
+        (x @ w, X @ W),
+        (ttnn.multiply_(ttnn.clone(x), y), X * Y),
+        (ttnn.multiply(half, y, output_tensor=ttnn.clone(x)), X * Y),
+        (ttnn.cumsum(half, -1, out=ttnn.clone(x)), X.cumsum(-1)),
+        (ttnn.matmul(half, w, optional_output_tensor=x @ w), X @ W),
+    ]:
+        assert found.dtype is ttnn.bfloat8_b
+        assert torch.equal(found.to_torch(), packed(put(exact)))
 
 
 @pytest.mark.parametrize("asked", [ttnn.bfloat16, ttnn.float32])

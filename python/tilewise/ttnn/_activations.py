@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import tilewise as tw
 
+from . import _truths
+
 _SAME_NAME = "abs acos asin atan ceil cos cosh erf exp exp2 expm1 floor frac hardsigmoid"
-_SAME_NAME += " hardswish isfinite isinf isnan log"
-_SAME_NAME += " log10 log1p log2 logical_not bitwise_not mish neg reciprocal relu rsqrt sign"
+_SAME_NAME += " hardswish log log10 log1p log2 bitwise_not mish neg reciprocal relu rsqrt sign"
 _SAME_NAME += " silu sin sinh sqrt square tan tanh trunc sigmoid gelu"
 
 FUNCTIONS: dict[str, Callable[[tw.Tensor], tw.Tensor]] = {
     **{name: getattr(tw, name) for name in _SAME_NAME.split()},
+    **{name: getattr(_truths, name) for name in ["isfinite", "isinf", "isnan", "logical_not"]},
     **{
-        f"{name}z": lambda x, name=name: getattr(tw, name)(x, 0)
+        f"{name}z": partial(getattr(_truths, name), b=0)
         for name in ["eq", "ne", "gt", "lt", "ge", "le"]
     },
     "recip": tw.reciprocal,

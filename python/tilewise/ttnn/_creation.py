@@ -12,11 +12,10 @@ from ._memory import MemoryConfig
 from ._op import op
 from ._tensor import Tensor
 from .device import Device
-from .types import DataType, Layout, Sizes, core_layout
+from .types import DataType, Layout, Sizes, bfloat16, core_layout
 
 
-@op
-def full(
+def _full(
     shape: Sizes,
     fill_value: float,
     dtype: DataType | None = None,
@@ -33,8 +32,7 @@ def full(
     )
 
 
-@op
-def full_like(
+def _full_like(
     tensor: Tensor,
     fill_value: float,
     dtype: DataType | None = None,
@@ -43,15 +41,15 @@ def full_like(
     memory_config: MemoryConfig | None = None,
     optional_tensor: Tensor | None = None,
 ) -> Tensor:
-    return full(
-        tensor.shape,
-        fill_value,
-        dtype or tensor.dtype,
-        layout or tensor.layout,
-        device or tensor.device(),
-        memory_config or tensor.memory_config(),
-        optional_tensor,
+    if optional_tensor is not None:
+        return _full((), fill_value, optional_tensor=optional_tensor)
+    core = tw.full_like(
+        tensor.core, fill_value, dtype=dtype and dtype.core, layout=layout and core_layout(layout)
     )
+    return Tensor.wrap(core, device or tensor._device, memory_config or tensor._memory)
+
+
+full, full_like = op(_full, "full"), op(_full_like, "full_like")
 
 
 def _filled(name: str, value: int) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
@@ -62,7 +60,7 @@ def _filled(name: str, value: int) -> tuple[Callable[..., Tensor], Callable[...,
         device: Device | None = None,
         memory_config: MemoryConfig | None = None,
     ) -> Tensor:
-        return full(shape, value, dtype, layout, device, memory_config)
+        return _full(shape, value, dtype, layout, device, memory_config)
 
     def like(
         tensor: Tensor,
@@ -72,7 +70,7 @@ def _filled(name: str, value: int) -> tuple[Callable[..., Tensor], Callable[...,
         memory_config: MemoryConfig | None = None,
         optional_tensor: Tensor | None = None,
     ) -> Tensor:
-        return full_like(tensor, value, dtype, layout, device, memory_config, optional_tensor)
+        return _full_like(tensor, value, dtype, layout, device, memory_config, optional_tensor)
 
     return op(new, name), op(like, f"{name}_like")
 
@@ -128,4 +126,4 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def _form(dtype: DataType | None, layout: Layout | None) -> dict[str, Any]:
-    return {"dtype": (dtype or DataType.BFLOAT16).core, "layout": layout and core_layout(layout)}
+    return {"dtype": (dtype or bfloat16).core, "layout": layout and core_layout(layout)}

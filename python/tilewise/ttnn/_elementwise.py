@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import tilewise as tw
 
+from . import _truths
 from ._activations import FUNCTIONS, activated
 from ._configs import GeluVariant
 from ._gradients import gradients
 from ._op import Common, op
-from ._tensor import Tensor, core_of, unpacked
+from ._tensor import Tensor, core_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,14 +40,17 @@ class Binary(Protocol):
 
 
 def _unary(name: str) -> Unary:
+    function = FUNCTIONS[name]
+
     def run(input_tensor: Tensor, **common: Unpack[Common]) -> Tensor:
-        return input_tensor.combine(lambda x, _: FUNCTIONS[name](x), input_tensor, None, common)
+        return input_tensor.result(function(input_tensor.operand(common)), common, promotes=True)
 
     return op(run, name)
 
 
-def _binary(name: str, function: Callable[[Any, Any], tw.Tensor]) -> Binary:
+def _binary(name: str, function: Callable[..., tw.Tensor]) -> Binary:
     """If the name ends in an underscore, the result goes to the first tensor."""
+    is_in_place, is_test = name.endswith("_"), function in _truths.OF_TWO
 
     def run(
         input_tensor_a: Operand,
@@ -56,18 +61,32 @@ def _binary(name: str, function: Callable[[Any, Any], tw.Tensor]) -> Binary:
         input_tensor_b_activations: Sequence[Any] | None = None,
         **common: Unpack[Common],
     ) -> Tensor:
-        def whole(a: Any, b: Any) -> Any:
-            a = activated(a, input_tensor_a_activations)
-            b = activated(b, input_tensor_b_activations)
-            a = unpacked(a) if activations and isinstance(a, tw.Tensor) else a
-            return activated(function(a, b), activations)
-
-        first = _first_tensor(name, input_tensor_a, input_tensor_b)
-        if name.endswith("_"):
+        a, b, apply = input_tensor_a, input_tensor_b, function
+        first = a if isinstance(a, Tensor) else _first_tensor(name, a, b)
+        if is_in_place:
             common["output_tensor"] = first
-        return first.combine(whole, input_tensor_a, input_tensor_b, common)
+        if activations or input_tensor_a_activations or input_tensor_b_activations:
+            steps = input_tensor_a_activations, input_tensor_b_activations, activations
+            apply = partial(_with_activations, function, *steps)
+        elif common and (out := common.get("output_tensor")):
+            apply = partial(_into, out, function)
+        return first.combine(apply, a, b, common, is_test)
 
     return op(run, name)
+
+
+def _with_activations(
+    function: Callable[..., tw.Tensor], of_a: Any, of_b: Any, of_result: Any, a: Any, b: Any
+) -> Any:
+    return activated(function(activated(a, of_a), activated(b, of_b)), of_result)
+
+
+def _into(out: Tensor, function: Callable[..., tw.Tensor], a: Any, b: Any) -> tw.Tensor:
+    """The result, written straight to `out` if `assign` would only copy it there."""
+    core = out.core
+    fits = _truths.spans(a, b) and a.shape == core.shape and a.dtype is core.dtype
+    is_direct = fits and core.dtype.is_floating_point and not out._is_shared
+    return function(a, b, out=core if is_direct else None)
 
 
 def _first_tensor(name: str, *operands: Any) -> Tensor:
@@ -134,21 +153,21 @@ atan2 = _binary("atan2", tw.atan2)
 remainder = _binary("remainder", tw.remainder)
 fmod = _binary("fmod", tw.fmod)
 floor_div = _binary("floor_div", tw.floor_divide)
-eq = _binary("eq", tw.eq)
-ne = _binary("ne", tw.ne)
-lt = _binary("lt", tw.lt)
-le = _binary("le", tw.le)
-gt = _binary("gt", tw.gt)
-ge = _binary("ge", tw.ge)
-logical_and = _binary("logical_and", tw.logical_and)
-logical_or = _binary("logical_or", tw.logical_or)
-logical_xor = _binary("logical_xor", tw.logical_xor)
+eq = _binary("eq", _truths.eq)
+ne = _binary("ne", _truths.ne)
+lt = _binary("lt", _truths.lt)
+le = _binary("le", _truths.le)
+gt = _binary("gt", _truths.gt)
+ge = _binary("ge", _truths.ge)
+logical_and = _binary("logical_and", _truths.logical_and)
+logical_or = _binary("logical_or", _truths.logical_or)
+logical_xor = _binary("logical_xor", _truths.logical_xor)
 bitwise_and = _binary("bitwise_and", tw.bitwise_and)
 bitwise_or = _binary("bitwise_or", tw.bitwise_or)
 bitwise_xor = _binary("bitwise_xor", tw.bitwise_xor)
 bitwise_left_shift = _binary("bitwise_left_shift", tw.bitwise_left_shift)
 bitwise_right_shift = _binary("bitwise_right_shift", tw.bitwise_right_shift)
-rsub = _binary("rsub", lambda a, b: tw.sub(b, a))
+rsub = _binary("rsub", lambda a, b, out=None: tw.sub(b, a, out=out))
 add_ = _binary("add_", tw.add)
 subtract_ = _binary("subtract_", tw.sub)
 multiply_ = _binary("multiply_", tw.mul)
@@ -166,12 +185,12 @@ def div(
     **common: Unpack[Common],
 ) -> Tensor:
     first = _first_tensor("div", input_tensor_a, input_tensor_b)
-    return first.combine(
-        lambda a, b: activated(tw.div(a, b, rounding_mode), activations),
-        input_tensor_a,
-        input_tensor_b,
-        common,
-    )
+
+    def quotient(a: Any, b: Any) -> Any:
+        value = tw.div(a, b, rounding_mode)
+        return activated(value, activations) if activations else value
+
+    return first.combine(quotient, input_tensor_a, input_tensor_b, common)
 
 
 divide = div
@@ -203,9 +222,8 @@ def gelu_bw(
     input_grad: Tensor | None = None,
     **common: Unpack[Common],
 ) -> list[Tensor]:
-    (grad,) = gradients(
-        lambda x: tw.gelu(x, approximate or _approximation(variant)), grad_tensor, input_tensor
-    )
+    gelu_of = partial(tw.gelu, approximate=approximate or _approximation(variant))
+    (grad,) = gradients(gelu_of, grad_tensor, input_tensor.operand(common, input_grad))
     return [input_tensor.result(grad, common, input_grad)]
 
 
@@ -282,7 +300,7 @@ def triu(input_tensor: Tensor, *, diagonal: int = 0, **common: Unpack[Common]) -
 
 @op
 def fill(input_tensor: Tensor, fill_value: float, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(tw.full_like(input_tensor.core, fill_value), common)
+    return input_tensor.result(tw.full_like(input_tensor.operand(common), fill_value), common)
 
 
 @op
@@ -290,9 +308,7 @@ def where(
     predicate: Tensor, true_value: Operand, false_value: Operand, **common: Unpack[Common]
 ) -> Tensor:
     first = _first_tensor("where", true_value, false_value, predicate)
-    return first.combine(
-        lambda a, b: tw.where(predicate.core != 0, a, b), true_value, false_value, common
-    )
+    return first.combine(partial(tw.where, predicate.core.bool()), true_value, false_value, common)
 
 
 @op

@@ -11,7 +11,7 @@ from ._mappers import ShardTensor2dMesh
 from ._memory import ShardOrientation, TensorMemoryLayout
 from ._norms import vector
 from ._op import Common, op
-from ._tensor import Tensor, unpacked
+from ._tensor import Tensor
 from .device import Device
 from .types import TILE_SIZE, DataType, Layout, core_layout
 
@@ -37,12 +37,10 @@ def group_norm(
     **common: Unpack[Common],
 ) -> Tensor:
     """On (N, *, C). The masks are not needed, and the input is never overwritten."""
-    x = unpacked(input_tensor.core)
+    x = input_tensor.operand(common)
     scale, shift = (_channels_of(it, x.shape[-1], common.get("core_grid")) for it in (weight, bias))
     normed = tw.group_norm(x.movedim(-1, 1), num_groups, scale, shift, epsilon).movedim(1, -1)
-    return input_tensor.result(
-        normed.to(layout=output_layout and core_layout(output_layout)), common
-    )
+    return input_tensor.result(normed, common, layout=output_layout and core_layout(output_layout))
 
 
 def _channels_of(parameter: Tensor | None, channels: int, grid: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import tilewise as tw
 
 from ._op import Common, op
-from ._tensor import Tensor
+from ._tensor import Tensor, widened
 from .types import DataType, Layout, Shape, Sizes, Tile, core_layout
 
 if TYPE_CHECKING:
@@ -103,16 +103,11 @@ def concat(
     """With `groups`, each tensor is cut into so many along `dim`, and the groups take turns."""
     if not tensors or groups < 1:
         raise ValueError("concat: there must be at least one tensor and one group")
-    pieces = zip(
-        *(
-            it.core.unflatten(dim, (groups, -1)).unbind(dim % it.core.ndim)
-            if groups > 1
-            else [it.core]
-            for it in tensors
-        ),
-        strict=True,
-    )
-    return tensors[0].result(tw.cat([piece for group in pieces for piece in group], dim), common)
+    pieces = [it.core for it in tensors]
+    if groups > 1:
+        cuts = (it.unflatten(dim, (groups, -1)).unbind(dim % it.ndim) for it in pieces)
+        pieces = [piece for group in zip(*cuts, strict=True) for piece in group]
+    return tensors[0].result(tw.cat(pieces, dim), common)
 
 
 @op
@@ -140,7 +135,7 @@ def pad(
         places = zip(output_padded_shape or padding, starts, input_tensor.shape, strict=True)
         padding = [(start, end - start - size) for end, start, size in places]
     amounts = [amount for pair in reversed(padding) for amount in pair]
-    return input_tensor.result(tw.pad(input_tensor.core, amounts, value=value), common)
+    return input_tensor.result(tw.pad(input_tensor.operand(common), amounts, value=value), common)
 
 
 @op
@@ -218,26 +213,26 @@ def scatter(
 def scatter_add(
     input: Tensor, dim: int, index: Tensor, src: Tensor, **common: Unpack[Common]
 ) -> Tensor:
-    return input.result(input.core.scatter_add(dim, index.core, src.core), common)
+    base = input.operand(common)
+    terms = src.core if base is input.core else widened(src.core, base.dtype)
+    return input.result(base.scatter_add(dim, index.core, terms), common)
 
 
 @op
 def tilize(input_tensor: Tensor, *, tile: Tile | None = None, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(input_tensor.core.to(core_layout(Layout.TILE, tile)), common)
+    return input_tensor.result(input_tensor.core, common, layout=core_layout(Layout.TILE, tile))
 
 
 @op
 def untilize(input_tensor: Tensor, **common: Unpack[Common]) -> Tensor:
-    return input_tensor.result(input_tensor.core.to(tw.ROW_MAJOR), common)
+    return input_tensor.result(input_tensor.core, common, layout=tw.ROW_MAJOR)
 
 
 @op
 def tilize_with_zero_padding(
     input_tensor: Tensor, *, output_dtype: DataType | None = None, **common: Unpack[Common]
 ) -> Tensor:
-    return input_tensor.result(
-        input_tensor.core.to(tw.TILE, pad_value=0), {"dtype": output_dtype, **common}
-    )
+    return input_tensor.result(input_tensor.core, {"dtype": output_dtype, **common}, layout=tw.TILE)
 
 
 @op
@@ -245,7 +240,7 @@ def tilize_with_val_padding(
     input_tensor: Tensor, output_tensor_shape: Sizes, pad_value: float, **common: Unpack[Common]
 ) -> Tensor:
     """The logical shape is kept."""
-    tiled = input_tensor.result(input_tensor.core.to(tw.TILE), common, pad_value=pad_value)
+    tiled = input_tensor.result(input_tensor.core, common, pad_value=pad_value, layout=tw.TILE)
     if tiled.padded_shape == list(output_tensor_shape):
         return tiled
     return tiled.pad(output_tensor_shape, [0] * len(output_tensor_shape), pad_value)
@@ -259,7 +254,9 @@ def untilize_with_unpadding(
     sizes = [end + 1 for end in output_tensor_end]
     within = all(size <= limit for size, limit in zip(sizes, input_tensor.shape, strict=True))
     whole = input_tensor.core if within else input_tensor.with_padding()
-    return input_tensor.result(whole[tuple(map(builtins.slice, sizes))].to(tw.ROW_MAJOR), common)
+    return input_tensor.result(
+        whole[tuple(map(builtins.slice, sizes))], common, layout=tw.ROW_MAJOR
+    )
 
 
 @op
@@ -270,4 +267,4 @@ def fill_implicit_tile_padding(
 
 
 def _alias(tensor: Tensor, view: tw.Tensor) -> Tensor:
-    return Tensor.wrap(view, tensor.device(), tensor.memory_config())
+    return Tensor.wrap(view, tensor._device, tensor._memory)

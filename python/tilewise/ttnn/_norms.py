@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import tilewise as tw
 
 from ._op import Common, op
-from ._tensor import Tensor, unpacked
+from ._tensor import Tensor
 from .types import TILE_SIZE
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _mask_rows(mask: tw.Tensor, width: int, is_causal: bool) -> tw.Tensor:
 
 
 def _with_residual(x: tw.Tensor, residual: Tensor | None) -> tw.Tensor:
-    return x if residual is None else unpacked(x) + residual.core
+    return x if residual is None else x + residual.core
 
 
 def vector(parameter: Tensor | None) -> Any:

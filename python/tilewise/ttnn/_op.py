@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar
 
 from ._memory import MemoryConfig
-from ._per_device import per_device
+from ._per_device import Joinable, on_each_device
 from .types import DataType
 
 if TYPE_CHECKING:
@@ -65,22 +65,29 @@ OPS: list[Callable[..., Any]] = []
 def op(function: Callable[Arguments, Result], name: str = "") -> Callable[Arguments, Result]:
     """An op on one device's tensors. On a mesh, each device runs it on its own."""
     function.__name__ = function.__qualname__ = name or function.__name__
-    return mesh_op(per_device(function))
+    return _listed(function, per_device=True)
 
 
 def mesh_op(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """An op that takes a tensor on a mesh as a whole."""
+    return _listed(function, per_device=False)
+
+
+def _listed(function: Callable[Arguments, Result], per_device: bool) -> Callable[Arguments, Result]:
     """Lists an op, and makes it refuse keywords that are neither its own nor `Common`."""
     parameters = inspect.signature(function).parameters
     known = frozenset(parameters) - {"common"} | (COMMON if "common" in parameters else frozenset())
 
     @functools.wraps(function)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if not known.issuperset(kwargs):
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        if kwargs and not known.issuperset(kwargs):
             for key in sorted(kwargs.keys() - known):
                 if SPELLINGS.get(key) not in known - kwargs.keys():
                     raise TypeError(f"ttnn.{function.__name__} has no argument {key!r} in Tilewise")
                 kwargs[SPELLINGS[key]] = kwargs.pop(key)
         try:
+            if per_device and Joinable.any_is_spread:
+                return on_each_device(function, args, kwargs)
             return function(*args, **kwargs)
         except AttributeError as error:
             if hasattr(type(error.obj), "__dlpack__"):

@@ -49,25 +49,32 @@ def spread_among(values: Iterable[Any]) -> list[Joinable]:
 
 
 def per_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A tensor that is on no mesh is given to each device as it is."""
+    """For methods and helpers. An op's own wrapper does the same."""
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        spread = Joinable.any_is_spread and spread_among((*args, *kwargs.values()))
-        if not spread:
-            return function(*args, **kwargs)
-        meshes = {tuple(it._device.get_device_ids()) for it in spread if it._device}
-        if len(meshes) > 1:
-            raise ValueError(
-                f"the tensors are on different meshes, of the devices {sorted(meshes)}"
-            )
-        results = {
-            place: function(*_at(place, args), **_at(place, kwargs))
-            for place in min((it._parts or {} for it in spread), key=len)
-        }
-        return _join(results, spread)
+        if Joinable.any_is_spread:
+            return on_each_device(function, args, kwargs)
+        return function(*args, **kwargs)
 
     return call
+
+
+def on_each_device(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A tensor that is on no mesh is given to each device as it is."""
+    spread = spread_among((*args, *kwargs.values()) if kwargs else args)
+    if not spread:
+        return function(*args, **kwargs)
+    meshes = {tuple(it._device.get_device_ids()) for it in spread if it._device}
+    if len(meshes) > 1:
+        raise ValueError(f"the tensors are on different meshes, of the devices {sorted(meshes)}")
+    results = {
+        place: function(*_at(place, args), **_at(place, kwargs))
+        for place in min((it._parts or {} for it in spread), key=len)
+    }
+    return _join(results, spread)
 
 
 def _at(place: int, value: Any) -> Any:

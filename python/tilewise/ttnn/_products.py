@@ -12,7 +12,7 @@ from ._configs import Conv2dConfig, PaddingMode
 from ._gradients import gradients
 from ._norms import vector
 from ._op import Common, op
-from ._tensor import Tensor, alike, core_of
+from ._tensor import Tensor, alike, core_of, widened
 from .device import Device
 from .types import Layout, Tile, core_layout
 
@@ -38,26 +38,17 @@ def linear(
     **common: Unpack[Common],
 ) -> Tensor:
     """The weight is (in, out). A `fused_activation` of the program config is applied too."""
-    a, b = input_tensor_a.operand(common, optional_output_tensor), input_tensor_b.core
-    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
-    activation = activation or getattr(common.get("program_config"), "fused_activation", None)
-    offsets = core_of(bias)
-    by_column = offsets is None or (
-        offsets.ndim > 0 and offsets.numel() == offsets.shape[-1] == b.shape[-1]
+    return _product(
+        input_tensor_a,
+        input_tensor_b,
+        bias,
+        transpose_a,
+        transpose_b,
+        activation,
+        output_tile,
+        optional_output_tensor,
+        common,
     )
-    is_matrix = 2 <= b.ndim <= max(a.ndim, 2) and b.numel() == b.shape[-2] * b.shape[-1] > 0
-    name = described(activation)[0] if activation else None
-    if is_matrix and by_column and (name is None or name in _FUSED):
-        a, b = alike(a, b)
-        wide = tw.float32 if a.dtype.is_block_float else a.dtype
-        offsets = None if bias is None else vector(bias).to(wide)
-        value = tw.linear(a, b.reshape(b.shape[-2:]).T, offsets, name)
-    else:
-        # What follows the product gets it unrounded.
-        value = tw.matmul(*alike(a.float() if bias or activation else a, b))
-        value = activated(value if offsets is None else value + offsets, [activation])
-    value = value.to(layout=output_tile.core if output_tile else None)
-    return input_tensor_a.result(value, common, optional_output_tensor)
 
 
 @op
@@ -72,16 +63,53 @@ def matmul(
     optional_output_tensor: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    return linear(
+    return _product(
         input_tensor_a,
         input_tensor_b,
-        transpose_a=transpose_a,
-        transpose_b=transpose_b,
-        activation=activation,
-        output_tile=output_tile,
-        optional_output_tensor=optional_output_tensor,
-        **common,
+        None,
+        transpose_a,
+        transpose_b,
+        activation,
+        output_tile,
+        optional_output_tensor,
+        common,
     )
+
+
+def _product(
+    first: Tensor,
+    second: Tensor,
+    bias: Tensor | None,
+    transpose_a: bool,
+    transpose_b: bool,
+    activation: Any,
+    tile: Tile | None,
+    out: Tensor | None,
+    common: Common,
+) -> Tensor:
+    a, b = first.operand(common, out), second.core
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+    if common and not activation:
+        activation = getattr(common.get("program_config"), "fused_activation", None)
+    if bias is None and not activation:
+        value = tw.matmul(*alike(a, b))
+    else:
+        value = _affine(a, b, core_of(bias), activation)
+    return first.result(value, common, out, None, tile.core if tile else None)
+
+
+def _affine(a: tw.Tensor, b: tw.Tensor, bias: tw.Tensor | None, activation: Any) -> Any:
+    """The bias and the activation get the product unrounded."""
+    sizes, name = b.shape, described(activation)[0] if activation else None
+    is_matrix = 2 <= len(sizes) <= max(a.ndim, 2) and b.numel() == sizes[-2] * sizes[-1] > 0
+    by_column = bias is None or (bias.ndim > 0 and bias.numel() == bias.shape[-1] == sizes[-1])
+    if is_matrix and by_column and (name is None or name in _FUSED):
+        a, b = alike(a, b)
+        if bias is not None:
+            bias = bias.to(tw.ROW_MAJOR, a.dtype).flatten()
+        return tw.linear(a, (b if len(sizes) == 2 else b.reshape(sizes[-2:])).T, bias, name)
+    value = tw.matmul(*alike(a.float(), b))
+    return activated(value if bias is None else value + bias, [activation])
 
 
 @op
@@ -100,11 +128,9 @@ def embedding(
     ids = ids.long() if ids.dtype.is_floating_point else ids
     rows = tw.embedding(ids.to(core_layout(layout or weight.layout)), _matrix(weight))
     result = weight.result(rows, common)
-    return (
-        result
-        if result.device()
-        else result.converted(tw.Tensor.detach, input_tensor.device(), result.memory_config())
-    )
+    if result._device is input_tensor._device or result._device:
+        return result
+    return result.converted(tw.Tensor.detach, input_tensor._device, result._memory)
 
 
 @op
@@ -118,13 +144,14 @@ def embedding_bw(
     (grad,) = gradients(
         lambda table: tw.embedding(input_tensor.core, table),
         output_gradient_tensor,
-        _matrix(weight_tensor),
+        widened(_matrix(weight_tensor), output_gradient_tensor.operand(common).dtype),
     )
-    return output_gradient_tensor.result(grad.to(tw.TILE)[None, None], common)
+    return output_gradient_tensor.result(grad[None, None], common, layout=tw.TILE)
 
 
 def _matrix(weight: Tensor) -> tw.Tensor:
-    return weight.core.reshape(list(weight.shape.to_rank(2)))
+    core = weight.core
+    return core if core.ndim == 2 else core.reshape(list(weight.shape.to_rank(2)))
 
 
 @op
@@ -180,7 +207,7 @@ def conv2d(
         activated(maps, [config.activation]).permute(0, 2, 3, 1).reshape(1, 1, -1, out_channels)
     )
     output = input_tensor.result(
-        pixels.to(core_layout(config.output_layout or Layout.TILE)), common
+        pixels, common, layout=core_layout(config.output_layout or Layout.TILE)
     )
     results: list[Any] = [output.converted(tw.Tensor.detach, device, output.memory_config())]
     results += [tuple(maps.shape[2:])] * return_output_dim + [

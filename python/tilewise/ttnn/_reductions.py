@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 import tilewise as tw
 
 from ._op import Common, op
-from ._tensor import Tensor, unpacked
-from .types import DataType, Layout, core_layout
+from ._tensor import Tensor
+from .types import Layout, core_layout, uint32
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,6 +33,8 @@ class Reduction(Protocol):
 
 
 def _reduction(name: str, function: Callable[..., tw.Tensor]) -> Reduction:
+    has_correction = name in ("var", "std")
+
     def run(
         input_tensor: Tensor,
         dim: Dims = None,
@@ -45,10 +47,12 @@ def _reduction(name: str, function: Callable[..., tw.Tensor]) -> Reduction:
     ) -> Tensor:
         """`scalar` multiplies the elements first."""
         core = input_tensor.operand(common) if scalar == 1 else input_tensor.core.float() * scalar
-        extra = {"unbiased": correction} if name in ("var", "std") else {}
-        value = function(core, dim, keepdim=keepdim, **extra)
+        if has_correction:
+            value = function(core, dim, keepdim=keepdim, unbiased=correction)
+        else:
+            value = function(core, dim, keepdim)
         return input_tensor.result(
-            value.to(layout=output_layout and core_layout(output_layout)), common
+            value, common, layout=output_layout and core_layout(output_layout)
         )
 
     return op(run, name)
@@ -68,8 +72,11 @@ def argmax(
     input_tensor: Tensor, dim: int | None = None, keepdim: bool = False, **common: Unpack[Common]
 ) -> Tensor:
     """Row-major uint32."""
-    indices = input_tensor.core.argmax(dim, keepdim).to(tw.ROW_MAJOR)
-    return input_tensor.result(indices, {"dtype": DataType.UINT32, **common})
+    core = input_tensor.core
+    # No index of so few elements needs a check of its range.
+    narrow = tw.uint32 if core.numel() <= 2**32 else None
+    indices = core.argmax(dim, keepdim).to(dtype=narrow, layout=tw.ROW_MAJOR)
+    return input_tensor.result(indices, {"dtype": uint32, **common})
 
 
 @op
@@ -83,6 +90,8 @@ def cumsum(
     **common: Unpack[Common],
 ) -> Tensor:
     dtype = common.get("dtype")
-    core = input.core.float() if dtype and dtype.core.is_floating_point else input.core
-    sums = unpacked(core).flip([dim]).cumsum(dim).flip([dim]) if reverse_order else core.cumsum(dim)
+    core = (
+        input.core.float() if dtype and dtype.core.is_floating_point else input.operand(common, out)
+    )
+    sums = core.flip([dim]).cumsum(dim).flip([dim]) if reverse_order else core.cumsum(dim)
     return input.result(sums, common, out)

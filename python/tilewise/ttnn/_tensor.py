@@ -7,27 +7,48 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import tilewise as tw
 
 from .._arrays import cast_exactly
+from . import _truths
 from ._memory import DRAM_MEMORY_CONFIG, MemoryConfig, TensorSpec
 from ._op import Common
 from ._per_device import Joinable, per_device
 from .device import Device
-from .types import DataType, Layout, Shape, Sizes, StorageType, Tile, core_layout
+from .types import (
+    ROW_MAJOR_LAYOUT,
+    TILE_LAYOUT,
+    DataType,
+    Layout,
+    Shape,
+    Sizes,
+    StorageType,
+    Tile,
+    core_layout,
+)
 
 if TYPE_CHECKING:
     from ._mappers import CppMeshToTensor
 
 
+def _operator(
+    function: Callable[[Any, Any], tw.Tensor], reflected: bool = False
+) -> Callable[[Tensor, Any], Tensor]:
+    is_test = function in _truths.OF_TWO
+    if reflected:
+        return per_device(lambda self, other: self.combine(function, other, self, None, is_test))
+    return per_device(lambda self, other: self.combine(function, self, other, None, is_test))
+
+
 class Tensor(Joinable):
     """From a torch tensor or an array, or as `Tensor(values, shape, data_type, layout, ...)`."""
 
-    _core: tw.Tensor | None
     _parts: dict[int, Tensor] | None
     _device: Device | None
+    _memory: MemoryConfig
     # After `pad`: all of the padded buffer, whose corner the core is.
     _padded: tw.Tensor | None = None
 
@@ -74,26 +95,25 @@ class Tensor(Joinable):
                 raise ValueError(f"{error}, TT-NN's default for int64; name a dtype") from None
             raise
         # As on the card, only a tensor on the host shares the array's memory.
-        self._core = core.clone() if device and core is source else core
-        self._place(device, mem_config)
+        self._place(core.clone() if device and core is source else core, device, mem_config)
 
-    def _place(self, device: Device | None, memory: MemoryConfig | None) -> None:
-        self._device, self._memory = device, DRAM_MEMORY_CONFIG if memory is None else memory
+    def _place(self, core: tw.Tensor, device: Device | None, memory: MemoryConfig | None) -> None:
         if device is not None and not isinstance(device, Device):
             raise TypeError(f"{device!r} is not a device; ttnn.open_device gives one")
-        if not isinstance(self._memory, MemoryConfig):
-            raise TypeError(f"{memory!r} is not a memory config, such as ttnn.L1_MEMORY_CONFIG")
-        if device is not None and device._parts is not None and self._core is not None:
-            self._parts = Tensor.wrap(self._core).to(device, memory)._parts
-            self._core = None
+        self._device = device
+        self._memory = DRAM_MEMORY_CONFIG if memory is None else _memory_checked(memory)
+        if device is None or device._parts is None:
+            self.core = core
+        else:
+            self._parts = Tensor.wrap(core).to(device, memory)._parts
 
     @staticmethod
     def _joined(parts: dict[int, Tensor]) -> Tensor:
         first = next(iter(parts.values()))
         tensor = Tensor.__new__(Tensor)
-        tensor._core, tensor._parts = None, parts
+        tensor._parts, tensor._memory = parts, first._memory
+        tensor._device = first._device and first._device._mesh
         Joinable.any_is_spread = True
-        tensor._place(first._device and first._device._mesh, first._memory)
         return tensor
 
     def _shards(self) -> dict[int, Tensor]:
@@ -109,21 +129,19 @@ class Tensor(Joinable):
     ) -> Tensor:
         """A TT-NN tensor that is `core`, without a copy. Each device of a mesh gets a copy."""
         tensor = Tensor.__new__(Tensor)
-        tensor._core = core
-        tensor._place(device, memory)
+        tensor._place(core, device, memory)
         return tensor
 
-    @property
+    @cached_property
     def core(self) -> tw.Tensor:
         """The Tilewise tensor."""
+        # A tensor that has one holds it as a plain attribute, which hides this method.
         if self._parts is not None:
             raise RuntimeError(
                 f"the tensor has {len(self._parts)} shards on a mesh; join them with a "
                 "mesh_composer, or take them apart with ttnn.get_device_tensors"
             )
-        if self._core is None:
-            raise RuntimeError("the tensor is not allocated: it was given to ttnn.deallocate")
-        return self._core
+        raise RuntimeError("the tensor is not allocated: it was given to ttnn.deallocate")
 
     def result(
         self,
@@ -131,32 +149,51 @@ class Tensor(Joinable):
         common: Common | None = None,
         out: Tensor | None = None,
         pad_value: float | None = None,
+        layout: tw.Layout | None = None,
+        promotes: bool = False,
     ) -> Tensor:
-        """`value` as an op on this tensor returns it: in `out`, or else apart from this tensor."""
-        common = common or {}
-        out = out or common.get("output_tensor")
+        """`value` as an op on this tensor returns it: in `out`, or else apart from this tensor.
+
+        If the op `promotes`, floats that it makes from integers stay floats.
+        """
+        asked, memory = None, self._memory
+        if common:
+            out, asked = out or common.get("output_tensor"), common.get("dtype")
+            memory = _memory_checked(common.get("memory_config") or memory)
         if out is not None:
             return out.assign(value)
-        own, asked = self.core, common.get("dtype")
+        own = self.core
         dtype = core_checked(asked).core if asked else own.dtype
-        repads = (pad_value or 0) != value.pad_value and value.layout.is_tiled
-        core = value
-        if dtype is not value.dtype or repads:
-            if dtype.is_block_float and not value.layout.is_tiled and not asked:
+        differs = dtype is not value.dtype or layout is not None
+        if differs and not asked:
+            if dtype.is_block_float and not (layout or value.layout).is_tiled:
                 dtype = tw.bfloat16
-            core = cast_exactly(value, dtype, None, pad_value if repads else None)
-        core = core.clone() if core._shares_storage(own) else core
-        return Tensor.wrap(core, self._device, common.get("memory_config") or self._memory)
+            elif promotes and value.dtype.is_floating_point and not dtype.is_floating_point:
+                dtype, differs = value.dtype, False
+        if differs or pad_value or value.pad_value:
+            is_tiled = (layout or value.layout).is_tiled
+            value = _cast(value, dtype, layout, (pad_value or 0) if is_tiled else None)
+        tensor = Tensor.__new__(Tensor)
+        tensor.core = value.clone() if value._shares_storage(own) else value
+        tensor._device, tensor._memory = self._device, memory
+        return tensor
 
     def operand(self, common: Common, out: Tensor | None = None) -> tw.Tensor:
-        """The core, widened if an op on it would round more coarsely than its result asks for."""
-        core, out = self.core, out or common.get("output_tensor")
-        asked = out.dtype if out else common.get("dtype")
-        if asked is DataType.FLOAT32 and core.dtype.is_floating_point:
-            return core.float()
-        if asked is DataType.BFLOAT16 and core.dtype.is_block_float:
-            return core.to(tw.bfloat16)
-        return unpacked(core) if asked and asked.core is not core.dtype else core
+        """The core, widened if an op on it would round its result twice, or too coarsely."""
+        core = self.core
+        if common or out or core.dtype.is_block_float:
+            core = widened(core, self._unusual_dtype(common, out))
+        return core
+
+    def _unusual_dtype(self, common: Common | None, out: Tensor | None = None) -> tw.DType | None:
+        """That of an op's result, unless it is this tensor's own and is not a block float."""
+        dtype = own = self.core.dtype
+        if common and not out:
+            out, asked = common.get("output_tensor"), common.get("dtype")
+            dtype = core_checked(asked).core if asked else own
+        if out:
+            dtype = out.core.dtype
+        return None if dtype is own and not own.is_block_float else dtype
 
     def check_fits(self, value: tw.Tensor) -> None:
         if [n for n in value.shape if n != 1] != [n for n in self.shape if n != 1]:
@@ -168,31 +205,36 @@ class Tensor(Joinable):
         """Writes a result to this preallocated tensor, whose dims of size 1 may differ."""
         if self._is_shared:
             raise ValueError("the inputs are on a mesh, so the output must be too")
+        if value is self.core:
+            return self
         self.check_fits(value)
         if not self.core.dtype.is_floating_point:
-            value = cast_exactly(value, self.core.dtype)
+            value = _cast(value, self.core.dtype)
         self.core.copy_(value.reshape(self.core.shape))
         return self
 
-    @per_device
     def combine(
         self,
         function: Callable[[Any, Any], tw.Tensor],
         a: Any,
         b: Any,
         common: Common | None = None,
+        is_test: bool = False,
     ) -> Tensor:
-        """An op on two tensors or numbers, of which this is the first tensor."""
-        common = common or {}
-        own = self.operand(common)
-        value = function(own if a is self else core_of(a), own if b is self else core_of(b))
-        if value.dtype.is_floating_point and not own.dtype.is_floating_point:
-            common = {**common, "dtype": common.get("dtype") or DataType.of(value.dtype)}
-        elif not value.dtype.is_floating_point and value.dtype is not tw.bool:
-            # Tilewise, like PyTorch, would let such a number wrap round.
-            for number in (it for it in (a, b) if isinstance(it, int)):
-                cast_exactly(tw.tensor(number), value.dtype)
-        return self.result(value, common)
+        """An op on two tensors or numbers, of which this is the first tensor.
+
+        An integer must fit the result, unless the op only tests it.
+        """
+        own = self.core
+        x, y = own if a is self else core_of(a), own if b is self else core_of(b)
+        if (common or own.dtype.is_block_float) and (dtype := self._unusual_dtype(common)):
+            x, y = widened(x, dtype), widened(y, dtype)
+        value = function(x, y)
+        if isinstance(a, int) and not is_test:
+            _require_fit(a, value.dtype)
+        if isinstance(b, int) and not is_test:
+            _require_fit(b, value.dtype)
+        return self.result(value, common, promotes=True)
 
     def with_padding(self) -> tw.Tensor:
         """The values of the padded shape."""
@@ -213,7 +255,7 @@ class Tensor(Joinable):
         memory: MemoryConfig | None,
     ) -> Tensor:
         """The same values, and the same padding, in another form or place."""
-        if convert is tw.Tensor.detach and memory != self._memory:
+        if convert is tw.Tensor.detach and memory is not self._memory and memory != self._memory:
             convert = tw.clone
         if self._padded is None:
             return Tensor.wrap(convert(self.core), device, memory)
@@ -244,7 +286,7 @@ class Tensor(Joinable):
 
     @property
     def layout(self) -> Layout:
-        return Layout.TILE if self._first.core.layout.is_tiled else Layout.ROW_MAJOR
+        return TILE_LAYOUT if self._first.core.layout.is_tiled else ROW_MAJOR_LAYOUT
 
     @property
     def tile(self) -> Tile:
@@ -289,11 +331,12 @@ class Tensor(Joinable):
         return self._memory.is_sharded()
 
     def is_allocated(self) -> bool:
-        return self._first._core is not None
+        return "core" in vars(self._first)
 
     def deallocate(self, force: bool = False) -> None:
         for shard in self._shards().values():
-            shard._core = shard._padded = None
+            vars(shard).pop("core", None)
+            shard._padded = None
 
     @per_device
     def to(
@@ -378,55 +421,19 @@ class Tensor(Joinable):
     def __hash__(self) -> int:
         return id(self)
 
-    def __add__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.add, self, other)
-
-    def __radd__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.add, other, self)
-
-    def __sub__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.sub, self, other)
-
-    def __rsub__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.sub, other, self)
-
-    def __mul__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.mul, self, other)
-
-    def __rmul__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.mul, other, self)
-
-    def __truediv__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.div, self, other)
-
-    def __rtruediv__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.div, other, self)
+    __add__, __radd__ = _operator(tw.add), _operator(tw.add, reflected=True)
+    __sub__, __rsub__ = _operator(tw.sub), _operator(tw.sub, reflected=True)
+    __mul__, __rmul__ = _operator(tw.mul), _operator(tw.mul, reflected=True)
+    __truediv__, __rtruediv__ = _operator(tw.div), _operator(tw.div, reflected=True)
+    __lt__, __le__ = _operator(_truths.lt), _operator(_truths.le)
+    __gt__, __ge__ = _operator(_truths.gt), _operator(_truths.ge)
+    _equals, _differs = _operator(_truths.eq), _operator(_truths.ne)
 
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
-        return (
-            self.combine(tw.eq, self, other)
-            if isinstance(other, Tensor | int | float)
-            else NotImplemented
-        )
+        return self._equals(other) if isinstance(other, (Tensor, int, float)) else NotImplemented
 
     def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
-        return (
-            self.combine(tw.ne, self, other)
-            if isinstance(other, Tensor | int | float)
-            else NotImplemented
-        )
-
-    def __lt__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.lt, self, other)
-
-    def __le__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.le, self, other)
-
-    def __gt__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.gt, self, other)
-
-    def __ge__(self, other: Tensor | float) -> Tensor:
-        return self.combine(tw.ge, self, other)
+        return self._differs(other) if isinstance(other, (Tensor, int, float)) else NotImplemented
 
     @per_device
     def __neg__(self) -> Tensor:
@@ -434,13 +441,38 @@ class Tensor(Joinable):
 
     @per_device
     def __matmul__(self, other: Tensor) -> Tensor:
-        return self.result(tw.matmul(*alike(self.core, other.core)))
+        return self.result(tw.matmul(*alike(self.operand({}), other.core)))
 
 
 def core_checked(dtype: DataType) -> DataType:
     if not isinstance(dtype, DataType):
         raise TypeError(f"{dtype!r} is not a TT-NN dtype, such as ttnn.bfloat16")
     return dtype
+
+
+def _memory_checked(memory: MemoryConfig) -> MemoryConfig:
+    if not isinstance(memory, MemoryConfig):
+        raise TypeError(f"{memory!r} is not a memory config, such as ttnn.L1_MEMORY_CONFIG")
+    return memory
+
+
+def _cast(
+    value: tw.Tensor,
+    dtype: tw.DType,
+    layout: tw.Layout | None = None,
+    pad_value: float | None = None,
+) -> tw.Tensor:
+    """`cast_exactly`, without a search of the values if they are bools, which always fit."""
+    if value.dtype is tw.bool:
+        return value.to(dtype=dtype, layout=layout, pad_value=pad_value)
+    return cast_exactly(value, dtype, layout, pad_value)
+
+
+@lru_cache(maxsize=256)
+def _require_fit(number: int, dtype: tw.DType) -> None:
+    """Tilewise, like PyTorch, would let a number wrap round in an op on integers."""
+    if not dtype.is_floating_point:
+        cast_exactly(tw.tensor(number), dtype)
 
 
 def core_of(value: Any) -> Any:
@@ -457,13 +489,23 @@ def unpacked(core: tw.Tensor) -> tw.Tensor:
     return core.float() if core.dtype.is_block_float else core
 
 
+def widened(value: Any, result: tw.DType | None) -> Any:
+    """An operand in a dtype that leaves the rounding to a cast to `result`. Numbers stay."""
+    if result is None or not isinstance(value, tw.Tensor):
+        return value
+    if value.dtype.is_block_float:
+        return value.to(tw.bfloat16 if result is tw.bfloat16 else tw.float32)
+    is_finer = result is tw.float32 or result.is_block_float
+    return value.float() if is_finer and value.dtype.is_floating_point else value
+
+
 def plain_copy(core: tw.Tensor) -> tw.Tensor:
     return core.to(tw.ROW_MAJOR, tw.float32 if core.dtype.is_block_float else core.dtype, copy=True)
 
 
 def alike(a: tw.Tensor, b: tw.Tensor) -> tuple[tw.Tensor, tw.Tensor]:
     """The operands of a product, which on the card may differ in dtype."""
-    if a.dtype.is_block_float or b.dtype.is_block_float:
+    if a.dtype is b.dtype or a.dtype.is_block_float or b.dtype.is_block_float:
         return a, b
     dtype = tw.promote_types(a.dtype, b.dtype)
     return a.to(dtype), b.to(dtype)

@@ -34,7 +34,9 @@ def dropout(
         kept = tw.dropout(
             tw.ones(input_tensor.core.shape, layout=input_tensor.core.layout), probability
         )
-    return input_tensor.result(tw.where(kept != 0, input_tensor.core * scale, 0), common)
+    return input_tensor.result(
+        tw.where(kept.bool(), input_tensor.operand(common) * scale, 0), common
+    )
 
 
 @op

@@ -102,7 +102,7 @@ def scaled_dot_product_attention(
     """Unlike PyTorch's, it is causal unless that is turned off."""
     if is_causal and attn_mask is not None:
         raise ValueError("scaled_dot_product_attention: an attn_mask needs is_causal=False")
-    tensors = [it.core for it in (input_tensor_q, input_tensor_k, input_tensor_v)]
+    tensors = [input_tensor_q.operand(common), input_tensor_k.core, input_tensor_v.core]
     query, key, value = (
         tensors if len({it.dtype for it in tensors}) == 1 else [it.float() for it in tensors]
     )

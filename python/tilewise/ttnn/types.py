@@ -20,23 +20,22 @@ class DataType(Enum):
     INT32 = 7
     INT8 = 9
 
-    @property
-    def core(self) -> tw.DType:
-        return tw.DType[self.name.lower()]
+    def __init__(self, value: int) -> None:
+        self.core = tw.DType[self._name_.lower()]
 
     @staticmethod
     def of(dtype: tw.DType) -> "DataType":
         """The one that TT-NN gives to values of this dtype."""
-        return DataType[_NEAREST.get(dtype, dtype).name.upper()]
+        return _NEAREST[dtype]
 
 
-_NEAREST = {
-    tw.float16: tw.bfloat16,
-    tw.float64: tw.float32,
-    tw.int16: tw.uint16,
-    tw.int64: tw.uint32,
-    tw.uint64: tw.uint32,
-    tw.bool: tw.uint8,
+_NEAREST = {it.core: it for it in DataType} | {
+    tw.float16: DataType.BFLOAT16,
+    tw.float64: DataType.FLOAT32,
+    tw.int16: DataType.UINT16,
+    tw.int64: DataType.UINT32,
+    tw.uint64: DataType.UINT32,
+    tw.bool: DataType.UINT8,
 }
 
 bfloat16, float32 = DataType.BFLOAT16, DataType.FLOAT32
@@ -121,6 +120,6 @@ class Tile:
 def core_layout(layout: Layout, tile: Tile | None = None) -> tw.Layout:
     if not isinstance(layout, Layout):
         raise TypeError(f"{layout!r} is not a layout, such as ttnn.TILE_LAYOUT")
-    if layout is Layout.ROW_MAJOR:
+    if layout is ROW_MAJOR_LAYOUT:
         return tw.ROW_MAJOR
     return tile.core if tile else tw.TILE

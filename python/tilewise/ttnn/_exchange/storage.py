@@ -49,7 +49,7 @@ def to_layout(
             tw.Tensor.detach, tensor.device(), memory_config or tensor.memory_config()
         )
     common: Common = {"dtype": dtype, "memory_config": memory_config}
-    return tensor.result(tensor.core.to(core_layout(layout)), common, pad_value=pad_value)
+    return tensor.result(tensor.core, common, None, pad_value, core_layout(layout))
 
 
 @op

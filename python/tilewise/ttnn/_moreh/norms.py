@@ -11,7 +11,7 @@ import tilewise as tw
 from .._norms import vector
 from .._op import Common, op
 from .._tensor import Tensor
-from .outputs import Memory, Outputs, deliver
+from .outputs import Memory, Outputs, deliver, operands
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -40,9 +40,8 @@ def moreh_group_norm(
     **common: Unpack[Common],
 ) -> Outputs:
     """On (N, C, *). The mean and `rstd` are (1, 1, N, groups)."""
-    normed, *stats = tw.group_norm_with_stats(
-        input.core, num_groups, vector(gamma), vector(beta), eps
-    )
+    (x,) = operands([input], [output, mean, rstd])
+    normed, *stats = tw.group_norm_with_stats(x, num_groups, vector(gamma), vector(beta), eps)
     wanted = zip(stats, are_required_outputs[1:], (mean, rstd), strict=True)
     values = [
         normed,
@@ -73,15 +72,15 @@ def moreh_group_norm_backward(
     """The gradients of `gamma` and `beta` are (1, 1, 1, C)."""
     centre, scale = (vector(it).reshape(input.shape[0], num_groups) for it in (mean, rstd))
     weight = None if gamma is None else vector(gamma).float()
-    grad, *others = tw.group_norm_backward(
-        output_grad.core, input.core, centre, scale, weight, *are_required_outputs
-    )
+    outs = input_grad, gamma_grad, beta_grad
+    seed, x = operands([output_grad, input], outs)
+    grad, *others = tw.group_norm_backward(seed, x, centre, scale, weight, *are_required_outputs)
     values = [
         grad,
         *(None if it is None else it.reshape(1, 1, 1, -1).to(input.core.layout) for it in others),
     ]
     memories = input_grad_memory_config, gamma_grad_memory_config, beta_grad_memory_config
-    return deliver([input] * 3, values, (input_grad, gamma_grad, beta_grad), memories)
+    return deliver([input] * 3, values, outs, memories)
 
 
 @op
@@ -100,7 +99,8 @@ def moreh_layer_norm(
     """Over the last `normalized_dims` dims. The mean and `rstd` are given only if preallocated."""
     sizes = _last_sizes(input, normalized_dims)
     weight, bias = (None if it is None else vector(it).reshape(sizes) for it in (gamma, beta))
-    normed, *stats = tw.layer_norm_with_stats(input.core, sizes, weight, bias, eps)
+    (x,) = operands([input], [output, mean, rstd])
+    normed, *stats = tw.layer_norm_with_stats(x, sizes, weight, bias, eps)
     values = [normed, *(it if out else None for it, out in zip(stats, (mean, rstd), strict=True))]
     return deliver([input] * 3, values, (output, mean, rstd), [common.get("memory_config")] * 3)
 
@@ -122,9 +122,10 @@ def moreh_layer_norm_backward(
     """A gradient is given only if it is preallocated."""
     sizes = _last_sizes(input, normalized_dims)
     centre, scale = (vector(it).reshape(input.core.shape[:-normalized_dims]) for it in (mean, rstd))
-    weight = None if gamma is None else vector(gamma).reshape(sizes)
-    grads = tw.layer_norm_backward(output_grad.core, input.core, centre, scale, weight)
     outs = input_grad, gamma_grad, beta_grad
+    seed, x, weight = operands([output_grad, input, gamma], outs)
+    weight = None if weight is None else weight.to(tw.ROW_MAJOR).reshape(sizes)
+    grads = tw.layer_norm_backward(seed, x, centre, scale, weight)
     return deliver(
         [input] * 3,
         [it if out else None for it, out in zip(grads, outs, strict=True)],
@@ -148,7 +149,8 @@ def _softmax(usual: SoftmaxOp) -> tuple[Callable[..., Tensor], Callable[..., Ten
         strategy: Any = None,
         **common: Unpack[Common],
     ) -> Tensor:
-        x = -input_tensor.core if op is SoftmaxOp.SOFTMIN else input_tensor.core
+        x = input_tensor.operand(common)
+        x = -x if op is SoftmaxOp.SOFTMIN else x
         return input_tensor.result(
             x.log_softmax(dim) if op is SoftmaxOp.LOGSOFTMAX else x.softmax(dim), common
         )
@@ -164,9 +166,8 @@ def _softmax(usual: SoftmaxOp) -> tuple[Callable[..., Tensor], Callable[..., Ten
         memory_config: Memory = None,
         compute_kernel_config: Any = None,
     ) -> Tensor:
-        grad = tw.softmax_backward(
-            output_grad_tensor.core, output_tensor.core, dim, op is SoftmaxOp.LOGSOFTMAX
-        )
+        seed, shares = operands([output_grad_tensor, output_tensor], [input_grad_tensor])
+        grad = tw.softmax_backward(seed, shares, dim, op is SoftmaxOp.LOGSOFTMAX)
         return output_tensor.result(
             -grad if op is SoftmaxOp.SOFTMIN else grad,
             {"memory_config": memory_config},

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def moreh_abs_pow(
     input: Tensor, p: float, *, output: Tensor | None = None, **common: Unpack[Common]
 ) -> Tensor:
-    return input.result(input.core.abs() ** p, common, output)
+    return input.result(input.operand(common, output).abs() ** p, common, output)
 
 
 @op
@@ -86,7 +86,7 @@ def moreh_fold(
     stride: Sequence[int] = (1, 1),
     memory_config: Memory = None,
 ) -> Tensor:
-    images = tw.fold(input.core, output_size, kernel_size, dilation, padding, stride)
+    images = tw.fold(input.operand({}, output), output_size, kernel_size, dilation, padding, stride)
     return input.result(images, {"memory_config": memory_config}, output)
 
 

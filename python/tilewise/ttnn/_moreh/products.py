@@ -11,7 +11,7 @@ from .._gradients import gradients
 from .._op import Common, op
 from .._products import linear
 from .._tensor import Tensor, alike
-from .outputs import Memory, Outputs, deliver
+from .outputs import Memory, Outputs, deliver, operands
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,7 +44,7 @@ def moreh_matmul(
     **common: Unpack[Common],
 ) -> Tensor:
     if bias is None and not transpose_input and not transpose_other:
-        return input.result(_product(input.core, other.core), common, output)
+        return input.result(_product(input.operand(common, output), other.core), common, output)
     return linear(
         input,
         other,
@@ -67,7 +67,8 @@ def moreh_matmul_backward(
     input_b_grad: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Outputs:
-    grads = gradients(_product, output_grad, input_a, input_b, wanted=are_required_outputs)
+    factors = operands([input_a, input_b], [input_a_grad, input_b_grad])
+    grads = gradients(_product, output_grad, *factors, wanted=are_required_outputs)
     return deliver(
         [input_a, input_b], grads, [input_a_grad, input_b_grad], [common.get("memory_config")] * 2
     )
@@ -77,7 +78,7 @@ def moreh_matmul_backward(
 def moreh_bmm(
     input: Tensor, mat2: Tensor, *, output: Tensor | None = None, **common: Unpack[Common]
 ) -> Tensor:
-    return input.result(tw.bmm(*alike(input.core, mat2.core)), common, output)
+    return input.result(tw.bmm(*alike(input.operand(common, output), mat2.core)), common, output)
 
 
 @op
@@ -93,7 +94,8 @@ def moreh_bmm_backward(
     mat2_grad_memory_config: Memory = None,
     **common: Unpack[Common],
 ) -> Outputs:
-    grads = gradients(_product, output_grad, input, mat2, wanted=are_required_outputs)
+    factors = operands([input, mat2], [input_grad, mat2_grad])
+    grads = gradients(_product, output_grad, *factors, wanted=are_required_outputs)
     return deliver(
         [input, mat2],
         grads,
@@ -114,7 +116,9 @@ def moreh_dot(
     output: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    return input_tensor_a.result(_dot(input_tensor_a.core, input_tensor_b.core), common, output)
+    return input_tensor_a.result(
+        _dot(input_tensor_a.operand(common, output), input_tensor_b.core), common, output
+    )
 
 
 @op
@@ -128,7 +132,8 @@ def moreh_dot_backward(
     **common: Unpack[Common],
 ) -> Outputs:
     """A gradient is given only if it is preallocated."""
-    grads = gradients(_dot, output_grad, input, other, wanted=[bool(input_grad), bool(other_grad)])
+    factors = operands([input, other], [input_grad, other_grad])
+    grads = gradients(_dot, output_grad, *factors, wanted=[bool(input_grad), bool(other_grad)])
     return deliver([input, other], grads, [input_grad, other_grad], [None] * 2)
 
 
@@ -164,7 +169,8 @@ def moreh_linear_backward(
     **common: Unpack[Common],
 ) -> Outputs:
     *wanted, wants_bias = are_required_outputs
-    grads = gradients(lambda x, w: _matmul(x, w.mT), output_grad, input, weight, wanted=wanted)
+    factors = operands([input, weight], [input_grad, weight_grad])
+    grads = gradients(lambda x, w: _matmul(x, w.mT), output_grad, *factors, wanted=wanted)
     offsets = bias or bias_grad
     shape = offsets.core.shape if offsets else (1, output_grad.shape[-1])
     zeros = tw.zeros(shape, layout=output_grad.core.layout)

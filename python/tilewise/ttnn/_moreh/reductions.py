@@ -39,7 +39,9 @@ def moreh_sum(
     output: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    return input.result(_shaped(input.core.sum(_dims(dim), True), dim, keepdim), common, output)
+    return input.result(
+        _shaped(input.operand(common, output).sum(_dims(dim), True), dim, keepdim), common, output
+    )
 
 
 @op
@@ -53,7 +55,7 @@ def moreh_mean(
     **common: Unpack[Common],
 ) -> Tensor:
     means = (
-        input.core.mean(_dims(dim), True)
+        input.operand(common, output).mean(_dims(dim), True)
         if divisor is None
         else input.core.sum(_dims(dim), True, tw.float32) / divisor
     )
@@ -70,7 +72,11 @@ def moreh_norm(
     output: Tensor | None = None,
     **common: Unpack[Common],
 ) -> Tensor:
-    return input.result(_shaped(input.core.norm(p, _dims(dim), True), dim, keepdim), common, output)
+    return input.result(
+        _shaped(input.operand(common, output).norm(p, _dims(dim), True), dim, keepdim),
+        common,
+        output,
+    )
 
 
 def _spread(name: str, grad: Tensor, shape: Sizes | Tensor | None, dim: Dims) -> tw.Tensor:
@@ -162,7 +168,9 @@ def moreh_nll_loss(
     **common: Unpack[Common],
 ) -> Tensor:
     """Classes are dim 1. The result has at least two dims. "mean" also fills `divisor_tensor`."""
-    loss = _loss(input_tensor.core, target_tensor, weight_tensor, ignore_index, reduction)
+    loss = _loss(
+        input_tensor.operand(common), target_tensor, weight_tensor, ignore_index, reduction
+    )
     if reduction == "mean" and divisor_tensor:
         certain = tw.full((), -1.0).expand(input_tensor.core.shape)
         divisor_tensor.assign(_loss(certain, target_tensor, weight_tensor, ignore_index, "sum"))

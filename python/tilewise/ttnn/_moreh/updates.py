@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import tilewise as tw
 
 from .._op import Common, op
-from .._tensor import Tensor, core_of, unpacked
-from .outputs import Memory, Outputs, deliver
+from .._tensor import Tensor, unpacked
+from .outputs import Memory, Outputs, deliver, operands
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,11 +39,15 @@ def _adam(name: str, usual_decay: float) -> Callable[..., Outputs]:
         """`step` counts from 1."""
         if amsgrad and max_exp_avg_sq_in is None:
             raise ValueError(f"{name}: amsgrad needs max_exp_avg_sq_in")
-        state = exp_avg_in.core, exp_avg_sq_in.core, core_of(max_exp_avg_sq_in) if amsgrad else None
+        state = exp_avg_in, exp_avg_sq_in, max_exp_avg_sq_in if amsgrad else None
+        outs = param_out, exp_avg_out, exp_avg_sq_out, max_exp_avg_sq_out
+        param, slope, mean, square, largest = operands([param_in, grad, *state], outs)
         values = tw.adam_step(
-            param_in.core,
-            grad.core,
-            *state,
+            param,
+            slope,
+            mean,
+            square,
+            largest,
             step,
             lr,
             beta1,
@@ -52,7 +56,6 @@ def _adam(name: str, usual_decay: float) -> Callable[..., Outputs]:
             weight_decay,
             name == "moreh_adamw",
         )
-        outs = param_out, exp_avg_out, exp_avg_sq_out, max_exp_avg_sq_out
         return deliver([param_in] * 4, values, outs, [common.get("memory_config")] * 4)
 
     return op(run, name)
@@ -80,14 +83,14 @@ def moreh_sgd(
     momentum_buffer_out_memory_config: Memory = None,
     **common: Unpack[Common],
 ) -> Outputs:
-    buffer = core_of(momentum_buffer_in) if momentum_initialized else None
-    values = tw.sgd_step(
-        param_in.core, grad.core, buffer, lr, momentum, dampening, weight_decay, nesterov
-    )
+    outs = param_out, momentum_buffer_out
+    state = momentum_buffer_in if momentum_initialized else None
+    param, slope, buffer = operands([param_in, grad, state], outs)
+    values = tw.sgd_step(param, slope, buffer, lr, momentum, dampening, weight_decay, nesterov)
     return deliver(
         [param_in] * 2,
         values,
-        [param_out, momentum_buffer_out],
+        outs,
         [param_out_memory_config, momentum_buffer_out_memory_config],
     )
 
