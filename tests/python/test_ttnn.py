@@ -22,6 +22,7 @@ pytestmark = pytest.mark.parametrize("backend", ["cpu", "fusion"], indirect=True
 DEVICE = ttnn.open_device(device_id=0)
 TILE, ROWS = ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT
 L1, DRAM = ttnn.L1_MEMORY_CONFIG, ttnn.DRAM_MEMORY_CONFIG
+SHARDED = ttnn.L1_HEIGHT_SHARDED_MEMORY_CONFIG
 GRID = ttnn.CoreGrid(y=2, x=4)
 FORMS = [(ttnn.float32, TILE), (ttnn.bfloat16, TILE), (ttnn.bfloat16, ROWS), (ttnn.bfloat8_b, TILE)]
 every_form = pytest.mark.parametrize("form", FORMS, ids=lambda it: f"{it[0].name}-{it[1].name}")
@@ -700,6 +701,30 @@ def test_group_norm_with_packed_weights(form, channels, groups, cores):
             put(x, *form), num_groups=groups, input_mask=given, weight=scale, bias=shift
         )
         check(found, expected, form[0])
+
+
+@pytest.mark.parametrize(
+    ("layout", "memory", "options", "overwrites"),
+    [
+        (ROWS, SHARDED, {}, True),
+        (ROWS, SHARDED, {"inplace": True, "output_layout": ROWS, "memory_config": DRAM}, True),
+        (ROWS, SHARDED, {"inplace": False}, False),
+        (ROWS, SHARDED, {"output_layout": TILE}, False),
+        (ROWS, SHARDED, {"dtype": ttnn.float32}, False),
+        (ROWS, DRAM, {}, False),
+        (TILE, SHARDED, {}, False),
+    ],
+)
+def test_group_norm_is_in_place_where_the_cards_is(layout, memory, options, overwrites):
+    source = values(2, 1, 32, 64)
+    expected = F.group_norm(source.movedim(-1, 1), 4, eps=1e-12).movedim(1, -1)
+    x = ttnn.to_memory_config(put(source, ttnn.bfloat16, layout), memory)
+    alias = ttnn.view(x, x.shape)
+    found = ttnn.group_norm(x, num_groups=4, **options)
+    check(found, expected, options.get("dtype", ttnn.bfloat16))
+    check(alias, expected if overwrites else source)
+    assert (found is x) == overwrites
+    assert (found.layout, found.memory_config()) == (options.get("output_layout", layout), memory)
 
 
 def test_group_norm_masks():

@@ -166,6 +166,49 @@ def test_every_op_and_method_runs_on_each_device():
     assert not x.is_allocated()
 
 
+def test_dropout_adds_the_id_of_each_device_to_its_seed():
+    def alone(seed):
+        x = ttnn.ones([8, 40], ttnn.float32, TILE, ttnn.open_device(device_id=0))
+        return ttnn.experimental.dropout(x, 0.5, 2, seed).to_torch().double()
+
+    for mesh in [MESH, MESH.create_submeshes(ttnn.MeshShape(1, 4))[1]]:
+        x, ids = ttnn.ones([8, 40], ttnn.float32, TILE, mesh), mesh.get_device_ids()
+        found = ttnn.experimental.dropout(x, 0.5, 2, 7)
+        assert_shards(found, [alone(7 + it) for it in ids])
+        assert kinds_of_shards(found) == list(range(len(ids)))
+        same = ttnn.experimental.dropout(x, 0.5, 2, 7, use_per_device_seed=False)
+        assert_shards(same, [alone(7)] * len(ids))
+
+
+def kinds_of_shards(tensor):
+    """For each shard, the place of the first that equals it."""
+    shards = [it.to_list() for it in ttnn.get_device_tensors(tensor)]
+    return [shards.index(it) for it in shards]
+
+
+@every_form
+@pytest.mark.parametrize(
+    ("placements", "shape", "kinds"),
+    [
+        (None, (8, 40), [0] * 8),
+        ([Replicate(), Replicate()], (8, 40), [0] * 8),
+        ([Shard(0), Replicate()], (4, 40), [0, 0, 0, 0, 4, 4, 4, 4]),
+        ([Replicate(), Shard(1)], (8, 10), [0, 1, 2, 3] * 2),
+        ([Shard(1), Shard(0)], (2, 20), list(range(8))),
+    ],
+)
+def test_only_seeded_replicas_draw_the_same_numbers(form, placements, shape, kinds):
+    options = {"dtype": form[0], "layout": form[1], "low": 2, "high": 6}
+    options["mesh_mapper"] = placements and ttnn.MeshMapperConfig(placements)
+    seeded, again, fresh = (ttnn.rand([8, 40], MESH, seed=it, **options) for it in (3, 3, 0))
+    assert (kinds_of_shards(seeded), kinds_of_shards(fresh)) == (kinds, list(range(8)))
+    assert_shards(again, [it.to_torch().double() for it in ttnn.get_device_tensors(seeded)])
+    for tensor in (seeded, fresh):
+        assert (tensor.shape, tensor.dtype, tensor.layout, tensor.device()) == (shape, *form, MESH)
+        numbers = torch.stack([it.to_torch() for it in ttnn.get_device_tensors(tensor)])
+        assert 2 <= numbers.min() < 2.5 < 5.5 < numbers.max() <= 6
+
+
 def test_each_device_has_its_own_memory():
     parts = [values(4, 6, seed=i) for i in range(8)]
     x, source = spread(parts), torch.ones(4, 6)

@@ -150,7 +150,6 @@ LACKING = {
     "prod": "dims",
     "scatter": "reduce",
     "linear": "in0_column_offset",
-    "rand": "mesh_mapper",
     "slice": "num_devices slice_dim",
     "interleaved_to_sharded": "grid preallocated_output shard_orientation shard_scheme shard_shape",
     "create_group_norm_input_mask": "rows_in_last_tile tile_height tile_width",

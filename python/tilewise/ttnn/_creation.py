@@ -8,8 +8,10 @@ from typing import Any
 
 import tilewise as tw
 
+from ._mappers import CppTensorToMesh
 from ._memory import MemoryConfig
 from ._op import op
+from ._placements import MeshMapperConfig
 from ._tensor import Tensor
 from .device import Device
 from .types import DataType, Layout, Sizes, bfloat16, core_layout
@@ -108,11 +110,31 @@ def rand(
     low: float = 0,
     high: float = 1,
     seed: int = 0,
+    mesh_mapper: MeshMapperConfig | None = None,
 ) -> Tensor:
-    """The numbers are not the card's. A seed of 0 gives new ones each time."""
+    """The numbers are not the card's. A seed of 0 gives new ones each time, and on each device.
+    With another seed, replicas are equal. `shape` is that before `mesh_mapper` cuts it."""
+    stored = (dtype or bfloat16).core
+    # Below 1 in bfloat16 too, which a rounded float32 need not be.
+    drawn = stored if stored is tw.bfloat16 else tw.float32
+
+    def draw(sizes: Sizes) -> tw.Tensor:
+        shares = tw.rand(list(sizes), dtype=drawn, layout=core_layout(layout))
+        return shares if (low, high) == (0, 1) else shares.float().mul_(high - low).add_(low)
+
+    def put(values: tw.Tensor, place: Device | None) -> Tensor:
+        return Tensor.wrap(values.to(stored), place, memory_config)
+
     with seeded(seed) if seed else nullcontext():
-        shares = tw.rand(list(shape), **_form(dtype, layout))
-    return Tensor.wrap(shares.mul_(high - low).add_(low), device, memory_config)
+        whole = draw(shape)
+    if mesh_mapper is None:
+        tensor = put(whole, device)
+    else:
+        tensor = CppTensorToMesh(device, mesh_mapper)._map(whole, device, put)
+    if not seed and tensor._parts:
+        for shard in tensor._parts.values():
+            shard.assign(draw(shard.shape))
+    return tensor
 
 
 @contextmanager

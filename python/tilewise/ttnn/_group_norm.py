@@ -36,10 +36,18 @@ def group_norm(
     use_welford: bool = False,
     **common: Unpack[Common],
 ) -> Tensor:
-    """On (N, *, C). The masks are not needed, and the input is never overwritten."""
+    """On (N, *, C). The masks are not needed. `inplace` overwrites and returns a sharded,
+    row-major input, unless the result is to have another layout or dtype."""
     x = input_tensor.operand(common)
     scale, shift = (_channels_of(it, x.shape[-1], common.get("core_grid")) for it in (weight, bias))
     normed = tw.group_norm(x.movedim(-1, 1), num_groups, scale, shift, epsilon).movedim(1, -1)
+    if (
+        inplace
+        and input_tensor.is_sharded()
+        and Layout.TILE not in (input_tensor.layout, output_layout)
+        and common.get("dtype") in (None, input_tensor.dtype)
+    ):
+        common["output_tensor"] = common.get("output_tensor") or input_tensor
     return input_tensor.result(normed, common, layout=output_layout and core_layout(output_layout))
 
 

@@ -29,8 +29,10 @@ def dropout(
     use_per_device_seed: bool = True,
     **common: Unpack[Common],
 ) -> Tensor:
-    """The same seed drops the same elements, though not those that the card drops."""
-    with seeded(seed):
+    """The same seed drops the same elements, though not those that the card drops.
+    With `use_per_device_seed`, each device adds its id to the seed."""
+    device = input_tensor.device()
+    with seeded(seed + device.id() if use_per_device_seed and device else seed):
         kept = tw.dropout(
             tw.ones(input_tensor.core.shape, layout=input_tensor.core.layout), probability
         )
