@@ -500,6 +500,18 @@ def test_padding_holds_the_value_that_was_asked_for(value):
     assert not ttnn.has_tile_padding(put(values(32, 5)), dim=0)
 
 
+def test_a_copy_keeps_the_padding_unless_it_is_given_another():
+    x = ttnn.ones([2, 2]).pad_to_tile(7)
+    for found, padding in [
+        (ttnn.tilize(x), 7),
+        (ttnn.clone(ttnn.tilize(x)), 7),
+        (ttnn.tilize_with_zero_padding(x), 0),
+        (ttnn.to_layout(x, TILE, ttnn.float32, pad_value=3), 3),
+    ]:
+        expected = F.pad(torch.ones(2, 2), (0, 30, 0, 30), value=padding)
+        assert torch.equal(found.to_torch_with_padded_shape().float(), expected)
+
+
 def test_pad_and_unpad_on_the_host():
     padded = ttnn.Tensor(W.float()).pad([40, 32], [0, 0], 2)
     assert (padded.shape, padded.padded_shape) == ([35, 18], [40, 32])

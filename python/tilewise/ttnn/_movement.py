@@ -232,7 +232,9 @@ def untilize(input_tensor: Tensor, **common: Unpack[Common]) -> Tensor:
 def tilize_with_zero_padding(
     input_tensor: Tensor, *, output_dtype: DataType | None = None, **common: Unpack[Common]
 ) -> Tensor:
-    return input_tensor.result(input_tensor.core, {"dtype": output_dtype, **common}, layout=tw.TILE)
+    return input_tensor.result(
+        input_tensor.core, {"dtype": output_dtype, **common}, pad_value=0, layout=tw.TILE
+    )
 
 
 @op

@@ -170,9 +170,9 @@ class Tensor(Joinable):
                 dtype = tw.bfloat16
             elif promotes and value.dtype.is_floating_point and not dtype.is_floating_point:
                 dtype, differs = value.dtype, False
-        if differs or pad_value or value.pad_value:
+        if differs or (pad_value is not None and pad_value != value.pad_value):
             is_tiled = (layout or value.layout).is_tiled
-            value = _cast(value, dtype, layout, (pad_value or 0) if is_tiled else None)
+            value = _cast(value, dtype, layout, pad_value if is_tiled else None)
         tensor = Tensor.__new__(Tensor)
         tensor.core = value.clone() if value._shares_storage(own) else value
         tensor._device, tensor._memory = self._device, memory
@@ -181,8 +181,9 @@ class Tensor(Joinable):
     def operand(self, common: Common, out: Tensor | None = None) -> tw.Tensor:
         """The core, widened if an op on it would round its result twice, or too coarsely."""
         core = self.core
-        if common or out or core.dtype.is_block_float:
-            core = widened(core, self._unusual_dtype(common, out))
+        may_widen = common or out or core.dtype.is_block_float
+        if may_widen and (dtype := self._unusual_dtype(common, out)) is not None:
+            core = widened(core, dtype)
         return core
 
     def _unusual_dtype(self, common: Common | None, out: Tensor | None = None) -> tw.DType | None:
@@ -227,7 +228,8 @@ class Tensor(Joinable):
         """
         own = self.core
         x, y = own if a is self else core_of(a), own if b is self else core_of(b)
-        if (common or own.dtype.is_block_float) and (dtype := self._unusual_dtype(common)):
+        may_widen = common or own.dtype.is_block_float
+        if may_widen and (dtype := self._unusual_dtype(common)) is not None:
             x, y = widened(x, dtype), widened(y, dtype)
         value = function(x, y)
         if isinstance(a, int) and not is_test:
