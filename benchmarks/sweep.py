@@ -168,7 +168,7 @@ def main() -> None:
     print(f"Seed {arguments.seed}, {arguments.threads} threads, PyTorch {torch.__version__}")
     trials = list(draw_trials(arguments, np.random.default_rng(arguments.seed)))
     if arguments.growth:
-        rows = check_growth(trials, recipes(), arguments.budget, arguments.rounds)
+        rows = check_growth(trials, recipes(), arguments.rounds)
     else:
         rows = time_trials(trials, arguments)
     if arguments.json:

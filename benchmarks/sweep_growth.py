@@ -3,15 +3,17 @@
 import ctypes
 import functools
 import re
+import timeit
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tilewise as tw
 from sweep_ops import Recipe
 from sweep_trials import OURS, PYTORCH, Trial, backward, make_inputs, record
-from timing import compare, sample
+from timing import compare
 
 FACTOR = 10
 # The kernel counts pages in batches, so smaller peaks say nothing.
@@ -34,7 +36,17 @@ def peak_bytes(job: Callable[[], Any]) -> int:
     return max(peak, LEAST_BYTES)
 
 
-def measure(trial: Trial, recipe: Recipe, budget: float, rounds: int) -> dict[str, float]:
+@functools.cache
+def larger_than_caches() -> Any:
+    return np.ones(2**25, np.int64)
+
+
+def cold_seconds(job: Callable[[], Any]) -> float:
+    """From memory. Warm calls would measure that only the shorter case fits in the caches."""
+    return min(timeit.Timer(job, setup=larger_than_caches().max).repeat(3, 1))
+
+
+def measure(trial: Trial, recipe: Recipe, rounds: int) -> dict[str, float]:
     """Nothing if either library has no such call."""
     call = recipe(trial.shape, trial.dim)
     ours, theirs = make_inputs(call, trial)
@@ -53,7 +65,7 @@ def measure(trial: Trial, recipe: Recipe, budget: float, rounds: int) -> dict[st
             if library is OURS:
                 print(f"{trial}: refused: {error}")
             return {}
-        samplers[f"{name} time"] = functools.partial(sample, job, budget)
+        samplers[f"{name} time"] = functools.partial(cold_seconds, job)
     return compare(samplers, rounds) | peaks
 
 
@@ -63,13 +75,13 @@ def is_too_fast(ours: float, pytorch: float) -> bool:
 
 
 def check_growth(
-    trials: Iterable[Trial], table: dict[str, Recipe], budget: float, rounds: int
+    trials: Iterable[Trial], table: dict[str, Recipe], rounds: int
 ) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for trial in trials:
         longer = replace(trial, shape=(FACTOR * trial.shape[0], *trial.shape[1:]))
-        before = measure(trial, table[trial.op], budget, rounds)
-        after = before and measure(longer, table[trial.op], budget, rounds)
+        before = measure(trial, table[trial.op], rounds)
+        after = before and measure(longer, table[trial.op], rounds)
         if not after:
             continue
         growth = {key: after[key] / before[key] for key in before}
