@@ -58,6 +58,8 @@ def members_of(owner: Any) -> dict[str, Any]:
 def module_section(module: ModuleType) -> Iterator[str]:
     yield f"\n## {module.__name__}\n"
     for name, member in members_of(module).items():
+        if member is tw.Tensor and module is not tw:
+            continue
         yield describe(name, member)
         if not inspect.isclass(member) or member.__name__ != name:
             continue

@@ -135,4 +135,12 @@ Tensor hardsigmoid(const Tensor& input, const Out& out = std::nullopt);
 /// @python function
 Tensor hardswish(const Tensor& input, const Out& out = std::nullopt);
 
+/// 0 where `abs(input) <= lambd`, else the input.
+/// @python method
+Tensor hardshrink(const Tensor& input, double lambd = 0.5, const Out& out = std::nullopt);
+
+/// The input moved towards 0 by `lambd`, but not past it. `lambd` is finite and not negative.
+/// @python function
+Tensor softshrink(const Tensor& input, double lambd = 0.5, const Out& out = std::nullopt);
+
 }  // namespace tilewise

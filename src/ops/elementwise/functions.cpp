@@ -2,8 +2,10 @@
 #include <tilewise/ops/functions.hpp>
 
 #include "core/cast.hpp"
+#include "core/element.hpp"
 #include "ops/elementwise.hpp"
 
+#include <cmath>
 #include <numbers>
 
 namespace tilewise {
@@ -32,6 +34,17 @@ Expr cosh_of(In x) {
 }
 
 Expr log1p_exp(In x) { return x.apply(Opcode::exp).apply(Opcode::log1p); }
+
+/// `bound` as an element of `input`, so that an element that was set to it is equal to it.
+double as_element(std::string_view op, double bound, const Tensor& input) {
+  const DType dtype = is_block_float(input.dtype()) ? float32 : input.dtype();
+  require_float(op, dtype);
+  return decode(encode(op, bound, dtype).bytes.data(), dtype).as<double>();
+}
+
+auto shrink_slope(double bound) {
+  return [bound](In g, In, In x) { return choose(x.apply(Opcode::abs) > bound, g, 0); };
+}
 
 }  // namespace
 
@@ -229,6 +242,24 @@ Tensor hardswish(const Tensor& input, const Out& out) {
   return elementwise(
       "hardswish", on_floats, {input}, out, [](In x) { return x * clamped(x + 3, 0, 6) / 6; },
       [](In g, In, In x) { return choose(x <= -3, 0, choose(x < 3, g * (x / 3 + 0.5), g)); });
+}
+
+Tensor hardshrink(const Tensor& input, double lambd, const Out& out) {
+  const double bound = as_element("hardshrink", lambd, input);
+  return elementwise(
+      "hardshrink", on_floats, {input}, out,
+      [&](In x) { return choose(x.apply(Opcode::abs) <= bound, 0, x); }, shrink_slope(bound));
+}
+
+Tensor softshrink(const Tensor& input, double lambd, const Out& out) {
+  const double bound = as_element("softshrink", lambd, input);
+  if (lambd < 0 || !std::isfinite(bound)) {
+    fail("softshrink", "lambd must be from 0 to the largest {}, not {}", name(input.dtype()),
+         lambd);
+  }
+  return elementwise(
+      "softshrink", on_floats, {input}, out, [&](In x) { return x - clamped(x, -bound, bound); },
+      shrink_slope(bound));
 }
 
 }  // namespace tilewise
