@@ -64,7 +64,7 @@ test-models: build .venv/has-test
 
 # Bytes, files and signatures against the real ttnn package. It needs no card.
 test-ttnn: build .venv/has-test $(if $(filter .venv-ttnn/%,$(REAL_TTNN)),.venv-ttnn/has-ttnn)
-	REAL_TTNN=$(REAL_TTNN) $(BIN)/python -m pytest -o pythonpath=tests/python tests/real_ttnn $(ARGS)
+	REAL_TTNN=$(REAL_TTNN) $(BIN)/python -m pytest -o "pythonpath=tests/python benchmarks" tests/real_ttnn $(ARGS)
 
 # In the build folder, because ttnn leaves logs where it runs.
 ttnn-fixtures: $(if $(filter .venv-ttnn/%,$(REAL_TTNN)),.venv-ttnn/has-ttnn)
@@ -156,6 +156,7 @@ test-install: system-packages
 	$(PYTHON) -m venv --clear build/installed
 	$(MAKE) --no-print-directory wheel DIST=build/installed ARGS=-Ccmake.define.TILEWISE_CUDA=OFF
 	build/installed/bin/pip install --quiet build/installed/*.whl
+	ls build/installed/lib/*/site-packages/tilewise-*.dist-info/licenses/third-party/oneTBB
 	build/installed/bin/tilewise run -c "import ttnn; ttnn.ones([2, 2], ttnn.bfloat8_b, ttnn.TILE_LAYOUT)"
 	build/installed/bin/python -I examples/demo.py
 

@@ -42,8 +42,9 @@ struct Rounding {
   double relative_error = 0;
 };
 
-/// Saves `tensor.to(Layout::tile(), dtype)` without ever holding it. It does not wait for the disk,
-/// so a kill is safe, but a loss of power may leave a file that fails to load.
-Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor, DType dtype);
+/// Saves `tensor.to(Layout::tile(), dtype)` without ever holding it. A caller that writes many
+/// files may turn `waits_for_disk` off, and sync them all before it relies on any.
+Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor, DType dtype,
+                              bool waits_for_disk = true);
 
 }  // namespace tilewise

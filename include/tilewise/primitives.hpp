@@ -26,6 +26,8 @@ struct Operand {
   const Storage* storage;
   DType dtype;
   View view;
+  /// Whether the rest of the storage is padding, which `map` may fill with anything.
+  bool owns_storage = false;
 };
 
 struct Transfer {

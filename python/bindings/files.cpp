@@ -29,7 +29,8 @@ void bind_files(nb::module_& module) {
   module.def(
       "_convert_to_tensorbin",
       [](const std::filesystem::path& path, const Tensor& tensor, DType dtype) {
-        const Rounding rounding = convert_to_tensorbin(path, tensor, dtype);
+        const Rounding rounding =
+            convert_to_tensorbin(path, tensor, dtype, /*waits_for_disk=*/false);
         return std::pair(rounding.largest_error, rounding.relative_error);
       },
       "path"_a, "tensor"_a, "dtype"_a);

@@ -22,12 +22,15 @@ namespace {
 
 /// A gradient that users get: dense, and apart from every other tensor. With `in_any_order` its
 /// dims may lie as they do, channels last for example.
-Tensor owned(Tensor grad, bool in_any_order = false) {
+Tensor owned(Tensor grad, bool in_any_order) {
   grad.storage()->settle();
+  const std::size_t stored = grad.storage()->size();
+  const bool fills_storage =
+      stored == grad.nbytes() || std::cmp_equal(stored, grad.numel() * itemsize(grad.dtype()));
   const bool is_dense =
-      grad.is_contiguous() || (in_any_order && !overlaps_itself(grad.view()) &&
-                               grad.storage()->size() == static_cast<std::size_t>(grad.nbytes()));
-  return Links::is_exclusive(grad) && is_dense ? std::move(grad) : grad.clone();
+      grad.is_contiguous() || (in_any_order && fills_storage && !overlaps_itself(grad.view()));
+  if (Links::is_exclusive(grad) && is_dense) return grad;
+  return in_any_order ? empty_like(grad).copy_(grad) : grad.clone();
 }
 
 class Pass {
@@ -59,7 +62,7 @@ class Pass {
         // The graph itself may have saved the old sum.
         node.grad = node.grad->storage()->is_saved() ? * node.grad + grad : * node.grad += grad;
       } else {
-        node.grad = owned(std::move(grad));
+        node.grad = owned(std::move(grad), node.takes_any_order);
       }
       lock.unlock();
       if (on_complete) on_complete(node);

@@ -44,4 +44,13 @@ void Sum::add_in_place(bool wide, const std::function<void(const Tensor&)>& job)
   job(*value_);
 }
 
+void Inputs::add_at(std::size_t input, const std::function<Tensor(const Tensor&)>& select,
+                    const Tensor& grad) {
+  const bool is_first = wanted(input) && sums_[input]->is_empty();
+  add_to_part(input, [&](const Tensor& total) {
+    const Tensor part = select(total);
+    is_first ? part.copy_(grad) : part += grad;
+  });
+}
+
 }  // namespace tilewise::autodiff

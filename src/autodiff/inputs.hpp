@@ -14,6 +14,7 @@ class Sum {
   /// Calls `job(tensor)`, which adds to the tensor. That is float32 or wider if `wide`.
   void add_in_place(bool wide, const std::function<void(const Tensor&)>& job);
 
+  bool is_empty() const { return !value_; }
   OptionalTensor take() { return std::exchange(value_, std::nullopt); }
 
  private:
@@ -37,7 +38,10 @@ class Inputs {
   void add_to_part(std::size_t input, const std::function<void(const Tensor&)>& job) {
     if (wanted(input)) sums_[input]->add_in_place(false, job);
   }
-  /// The same, in float32 or wider, where many terms may meet in one place.
+  /// Adds `grad` to the view that `select` takes of a tensor of the input's shape.
+  void add_at(std::size_t input, const std::function<Tensor(const Tensor&)>& select,
+              const Tensor& grad);
+  /// `add_to_part` in float32 or wider, where many terms may meet in one place.
   void scatter(std::size_t input, const std::function<void(const Tensor&)>& job) {
     if (wanted(input)) sums_[input]->add_in_place(true, job);
   }

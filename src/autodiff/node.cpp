@@ -23,6 +23,7 @@ Node::Node(std::string_view op, const Tensor& result, std::vector<std::shared_pt
       layout(result.layout()),
       device(result.device()),
       is_leaf(step == nullptr),
+      takes_any_order(is_leaf && !result.is_contiguous()),
       inputs(std::move(inputs)),
       step(std::move(step)),
       keeps_grad(is_leaf) {}

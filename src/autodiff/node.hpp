@@ -50,6 +50,8 @@ struct Node {
   Layout layout;
   Device device;
   const bool is_leaf;
+  /// The gradient of a leaf that is a view need not be in row-major order either.
+  const bool takes_any_order;
   /// Null for an input that requires no gradient.
   std::vector<std::shared_ptr<Node>> inputs;
 

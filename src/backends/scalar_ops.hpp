@@ -110,14 +110,18 @@ template <Opcode op, std::integral T>
       result *= (rest & 1) != 0 ? base : 1;
     return static_cast<T>(result);
   }
-  const bool divides = op == floor_divide || op == trunc_divide;
-  if (b == 0) return 0;
-  if (b_negative && b == static_cast<T>(-1)) return divides ? static_cast<T>(-x) : 0;
-  const T left = a % b;
+  // With no branch, and by way of float64 where that is exact, a loop of these is vectorised.
+  const bool by_minus_one = b_negative && b == static_cast<T>(-1);
+  const T divisor = b == 0 || by_minus_one ? 1 : b;
+  const T whole = sizeof(T) <= 4
+                      ? static_cast<T>(static_cast<double>(a) / static_cast<double>(divisor))
+                      : a / divisor;
+  const T left = a - whole * divisor;
   const bool crosses =
-      (op == floor_divide || op == remainder) && left != 0 && a_negative != b_negative;
-  if (divides) return a / b - (crosses ? 1 : 0);
-  return crosses ? left + b : left;
+      (op == floor_divide || op == remainder) & (left != 0) & (a_negative != b_negative);
+  if (op == remainder || op == fmod) return left + (crosses ? b : 0);
+  const T quotient = by_minus_one ? static_cast<T>(-x) : whole - (crosses ? 1 : 0);
+  return b == 0 ? 0 : quotient;
 }
 
 /// Runs one opcode on elements in memory: operands of the compute type `T`, and a result of `T` or

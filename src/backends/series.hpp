@@ -137,12 +137,17 @@ template <class T, Series::Kind kind>
 }
 
 /// Blocks of 128 numbers come from 16 counters, 16 bits each, so that a vector's lanes are
-/// counters. The rate is thereby rounded to a multiple of 2^-16.
+/// counters.
 inline constexpr int dropout_lanes = 16;
 inline constexpr int dropout_block = 8 * dropout_lanes;
 
+/// The rate in steps of 2^-16. Each series rounds up or down by a draw of its own, so that on the
+/// whole the rate is exact, however near 0 or 1 it is.
 inline std::int32_t dropout_limit(const Series& series) {
-  return static_cast<std::int32_t>(std::lround(series.rate * 65536));
+  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+  const auto draw =
+      static_cast<double>((series.seed + series.stream) * golden_ratio >> 32) * 0x1p-32;
+  return static_cast<std::int32_t>(series.rate * 65536 + draw);
 }
 
 /// Number `i` of the eight of one counter, which are `dropout_lanes` apart.

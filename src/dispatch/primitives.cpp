@@ -2,9 +2,12 @@
 
 #include "dispatch/crossing.hpp"
 #include "dispatch/op.hpp"
+#include "dispatch/program_traits.hpp"
 #include "layout/algebra.hpp"
+#include "layout/block_float.hpp"
 
 #include <forward_list>
+#include <memory_resource>
 
 namespace tilewise::primitives {
 namespace {
@@ -51,6 +54,36 @@ class Residents {
   std::vector<Operand> list_;
 };
 
+/// If padding is the smaller part of a result, and the inputs lie as the result does, the ragged
+/// edges of tiles need no care: all is one run. Returns whether it ran.
+bool map_over_padding(const Operand& dst, const Program& program, std::span<const Operand> inputs) {
+  const int64_t size = capacity_of(*dst.storage, dst.dtype);
+  const int64_t elements = dst.view.volume();
+  const auto is_single = [](const Operand& input) {
+    return without_repeats(input.view).volume() == 1;
+  };
+  const auto fits = [&](const Operand& input) {
+    return (input.view.axes == dst.view.axes && input.view.base >= 0 &&
+            input.view.base + size <= capacity_of(*input.storage, input.dtype)) ||
+           is_single(input);
+  };
+  if (size == elements || size > 2 * elements || dst.view.base != 0 || has_slow_values(program) ||
+      !std::ranges::all_of(inputs, fits))
+    return false;
+  const auto as_run = [&](const Operand& operand, int64_t stride) {
+    return Operand(*operand.storage, operand.dtype,
+                   {.base = operand.view.base, .axes = {Axis::plain(size, stride)}});
+  };
+  alignas(Operand) std::array<std::byte, Program::most_inputs * sizeof(Operand)> memory;
+  std::pmr::monotonic_buffer_resource stack(memory.data(), memory.size());
+  std::pmr::vector<Operand> runs(&stack);
+  runs.reserve(inputs.size());
+  for (const Operand& input : inputs)
+    runs.push_back(as_run(input, input.view.axes == dst.view.axes ? 1 : 0));
+  map_op.on(dst.device(), as_run(dst, 1), program, std::span<const Operand>(runs));
+  return true;
+}
+
 }  // namespace
 
 void copy(std::span<const Transfer> transfers) {
@@ -69,7 +102,9 @@ void copy(std::span<const Transfer> transfers) {
 
 void map(const Operand& dst, const Program& program, std::span<const Operand> inputs) {
   Residents here("map", dst.device());
-  map_op.on(dst.device(), dst, program, here(inputs));
+  inputs = here(inputs);
+  if (!dst.owns_storage || !map_over_padding(dst, program, inputs))
+    map_op.on(dst.device(), dst, program, inputs);
 }
 
 void reduce(const Operand* first, const Operand* second, const Operand& src,

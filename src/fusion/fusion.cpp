@@ -109,7 +109,9 @@ void run_chain(const Tensor& output, bool is_new, const Chain& chain) {
     head->producer(output, {&rest.program, operands_of(std::span(rest.sources).subspan(1))});
     return;
   }
-  primitives::map(output, chain.program, operands_of(chain.sources));
+  Operand result(output);
+  result.owns_storage = is_new;
+  primitives::map(result, chain.program, operands_of(chain.sources));
 }
 
 class Elementwise final : public Work {

@@ -58,8 +58,8 @@ Errors errors_of(const Tensor& values, const Tensor& rounded) {
 
 }  // namespace
 
-Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor,
-                              DType dtype) {
+Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor, DType dtype,
+                              bool waits_for_disk) {
   const Layout layout = Layout::tile();
   std::string header = io::tensorbin_header(
       expand(zeros({}, {dtype, layout, Device::cpu()}), tensor.shape().sizes()));
@@ -83,7 +83,7 @@ Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& t
       if (rounds) part.errors = errors_of(exact, rounded);
     }
   });
-  file.commit(false);
+  file.commit(waits_for_disk);
 
   Errors all;
   for (const auto& [values, position, errors] : parts) {

@@ -67,8 +67,8 @@ Tensor matrices_around(const Tensor& packed) {
 /// Unpacked into the same tiles, the elements keep their offsets, so the view finds them there.
 /// The blocks that it does not touch pack to the values that they had.
 void write_by_repacking(const Tensor& matrices, View view, const Operand& src) {
-  const Tensor values =
-      new_tensor("copy_", matrices.shape().sizes(), float32, matrices.layout(), matrices.device());
+  const Tensor values = new_contiguous("copy_", matrices.shape().sizes(), float32,
+                                       matrices.layout(), matrices.device());
   transfer(values, matrices);
   view.base -= matrices.view().base;
   transfer({values, view}, src);

@@ -10,6 +10,25 @@ namespace {
 /// bool, then integers, then floats.
 int kind_of(DType dtype) { return is_floating_point(dtype) ? 2 : static_cast<int>(dtype != bool_); }
 
+/// As in PyTorch, a number or a tensor of rank 0 counts only if it is of a higher kind.
+DType result_type(std::span<const Value> values) {
+  // For tensors with dims, for those of rank 0, and for numbers.
+  std::array<std::optional<DType>, 3> ranks;
+  for (const Value& value : values) {
+    const Tensor* const tensor = value.tensor();
+    DType dtype = tensor != nullptr ? tensor->dtype() : value.scalar().default_dtype();
+    if (tensor == nullptr && dtype == uint64) dtype = int64;
+    std::optional<DType>& so_far =
+        ranks[tensor != nullptr ? static_cast<int>(tensor->ndim() == 0) : 2];
+    so_far = so_far && *so_far != dtype ? promote_types(*so_far, dtype) : dtype;
+  }
+  DType result = bool_;
+  for (const std::optional<DType>& dtype : ranks) {
+    if (dtype && kind_of(*dtype) > kind_of(result)) result = *dtype;
+  }
+  return result;
+}
+
 DType common_type(std::string_view op, const Typing& typing, std::span<const Value> values) {
   using enum Typing::Takes;
   for (const Value& condition : values.first(typing.conditions)) {
@@ -67,24 +86,6 @@ void check_output(std::string_view op, const Tensor& out, const Ints& sizes, DTy
 }
 
 }  // namespace
-
-DType result_type(std::span<const Value> values) {
-  // For tensors with dims, for those of rank 0, and for numbers.
-  std::array<std::optional<DType>, 3> ranks;
-  for (const Value& value : values) {
-    const Tensor* const tensor = value.tensor();
-    DType dtype = tensor != nullptr ? tensor->dtype() : value.scalar().default_dtype();
-    if (tensor == nullptr && dtype == uint64) dtype = int64;
-    std::optional<DType>& so_far =
-        ranks[tensor != nullptr ? static_cast<int>(tensor->ndim() == 0) : 2];
-    so_far = so_far && *so_far != dtype ? promote_types(*so_far, dtype) : dtype;
-  }
-  DType result = bool_;
-  for (const std::optional<DType>& dtype : ranks) {
-    if (dtype && kind_of(*dtype) > kind_of(result)) result = *dtype;
-  }
-  return result;
-}
 
 ElementwiseCall::ElementwiseCall(std::string_view op, const Typing& typing,
                                  std::span<const Value> values)

@@ -35,9 +35,6 @@ inline constexpr Typing on_integers{.takes = Typing::Takes::integers};
 inline constexpr Typing selecting{.exact = true};
 inline constexpr Typing comparing{.exact = true, .gives_bool = true};
 
-/// PyTorch's `result_type`: a number or a tensor of rank 0 counts only if it is of a higher kind.
-DType result_type(std::span<const Value> values);
-
 /// The gradient of each argument. A number stands for none.
 using Slopes = std::array<Expr, 3>;
 /// Gets the result's gradient, the result, and the arguments.

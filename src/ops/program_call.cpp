@@ -1,32 +1,10 @@
 #include "ops/program_call.hpp"
 
 #include "fusion/fusion.hpp"
-#include "layout/block_float.hpp"
 
 #include <memory_resource>
 
 namespace tilewise {
-namespace {
-
-/// A new result may hold anything in its padding. So if that is the smaller part, and the inputs
-/// lie as the result does, the ragged edges of tiles need no care: all is one run.
-void run_over_padding(Operand& output, std::span<Operand> inputs) {
-  const auto size = static_cast<int64_t>(output.storage->size()) / itemsize(output.dtype);
-  const auto is_single = [](const Operand& input) {
-    return without_repeats(input.view).volume() == 1;
-  };
-  const auto fits = [&](const Operand& input) {
-    return is_single(input) || (input.view.axes == output.view.axes && input.view.base >= 0 &&
-                                input.view.base + size <= capacity_of(*input.storage, input.dtype));
-  };
-  if (output.view.base != 0 || size > 2 * output.view.volume() ||
-      !std::ranges::all_of(inputs, fits))
-    return;
-  for (Operand& input : inputs) input.view.axes = {Axis::plain(size, is_single(input) ? 0 : 1)};
-  output.view.axes = {Axis::plain(size, 1)};
-}
-
-}  // namespace
 
 Tensor new_result(std::string_view op, const TensorRefs& inputs, const Ints& sizes, DType dtype) {
   if (inputs.empty()) return new_tensor(op, sizes, dtype, Layout::row_major(), default_device());
@@ -55,7 +33,7 @@ void run_program(const Tensor& output, bool is_new, const Program& program,
     if (input->shape() != output.shape()) view = repeated_view(view, output.shape().sizes());
   }
   Operand result(output);
-  if (is_new && output.layout().is_tiled()) run_over_padding(result, operands);
+  result.owns_storage = is_new;
   primitives::map(result, program, operands);
 }
 
@@ -83,7 +61,7 @@ void ElementwiseRule::operator()(const Tensor& grad, Inputs& inputs) const {
     // The gradient is in cache, and nothing needs it after the last slope. It must lie as a new
     // result would, since the order of later sums follows from that.
     const auto is_dense = [&](const Tensor* it) {
-      return it->layout() == grad.layout() && (it->numel() < grad.numel() || it->is_contiguous());
+      return it->layout() == grad.layout() && (it->numel() < grad.numel() || lies_as_new(*it));
     };
     const DType dtype = slope.program.code.back().result;
     const bool reuses = &slope == &slopes_.back() && dtype == grad.dtype() &&

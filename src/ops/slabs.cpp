@@ -28,7 +28,7 @@ void write_in_slabs(const Tensor& dst, DType dtype, int64_t row,
                     const std::function<void(const Operand&, int64_t)>& fill) {
   const int64_t count = dst.numel();
   if (count == 0) return;
-  if (dst.dtype() == dtype && !dst.layout().is_tiled() && dst.is_contiguous()) {
+  if (dst.dtype() == dtype && is_one_run(dst.view())) {
     View whole = dense_view(Ints{count});
     whole.base = dst.view().base;
     fill({dst, whole}, 0);
@@ -41,6 +41,8 @@ void write_in_slabs(const Tensor& dst, DType dtype, int64_t row,
     // Whole rows, and better still whole rows of tiles, make the fewest and the most alike boxes.
     const int64_t width = dst.shape()[-1];
     int64_t unit = std::max(row, width) <= slab ? std::lcm(row, width) : count;
+    // Boxes that differ from slab to slab each need a plan, which only a large slab repays.
+    if (unit > slab / Layout::default_tile_size) slab = std::min(count, 3 * slab);
     if (unit <= slab / Layout::default_tile_size) unit *= Layout::default_tile_size;
     if (unit <= slab) slab -= slab % unit;
   }

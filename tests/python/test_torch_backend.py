@@ -105,8 +105,8 @@ def misaligned(x):
 
 
 OUT_OF_REACH = {
-    "tiles": lambda x: x.to(tw.TILE),
-    "block floats": lambda x: x.to(tw.bfloat8_b),
+    "tiles": lambda x: x.repeat(1, 2, 1).to(tw.TILE),
+    "block floats": lambda x: x.repeat(1, 2, 1).to(tw.bfloat8_b),
     "a negative stride": lambda x: x[..., ::-1],
     "misaligned": misaligned,
     "uint64": lambda x: x.abs().to(tw.uint64),

@@ -15,8 +15,8 @@ Tensor empty(const Shape& shape, const Options& options) {
     clear_packed(packed);
     return packed;
   }
-  return new_tensor("empty", shape.sizes(), options.dtype.value_or(float32),
-                    options.layout.value_or(Layout::row_major()), device);
+  return new_contiguous("empty", shape.sizes(), options.dtype.value_or(float32),
+                        options.layout.value_or(Layout::row_major()), device);
 }
 
 Tensor full(const Shape& shape, const Scalar& fill_value, const Options& options) {
@@ -29,7 +29,11 @@ Tensor zeros(const Shape& shape, const Options& options) { return full(shape, 0.
 Tensor ones(const Shape& shape, const Options& options) { return full(shape, 1.0, options); }
 
 Tensor empty_like(const Tensor& input, const Options& options) {
-  return empty(input.shape(), like(input, options));
+  const Options wanted = like(input, options);
+  const bool keeps_order = !input.is_contiguous() && !is_block_float(*wanted.dtype) &&
+                           wanted.layout == input.layout() && wanted.device == input.device();
+  return keeps_order ? new_ordered_like("empty_like", input, *wanted.dtype)
+                     : empty(input.shape(), wanted);
 }
 
 Tensor full_like(const Tensor& input, const Scalar& fill_value, const Options& options) {

@@ -8,7 +8,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr Typing testing{.gives_bool = true};
-constexpr Typing testing_floats{.takes = Typing::Takes::as_floats, .gives_bool = true};
 constexpr Typing choosing{.exact = true, .conditions = 1};
 
 template <Opcode opcode>
@@ -46,23 +45,6 @@ Tensor fill_where(std::string_view op, const Tensor& input, const Tensor& mask, 
       });
 }
 
-/// Zeros the elements for which `is_cut(column - row, diagonal)`.
-template <class Cut>
-Tensor triangle(std::string_view op, const Tensor& input, int64_t diagonal, const Out& out,
-                const Cut& is_cut) {
-  if (input.ndim() < 2) fail(op, "shape {} has fewer than 2 dims", text(input.shape()));
-  const int64_t height = input.numel() > 0 ? input.shape()[-2] : 0;
-  const int64_t width = input.numel() > 0 ? input.shape()[-1] : 0;
-  // The mask is constant along each diagonal, so it is a view of one vector.
-  const Tensor diagonals = is_cut(arange(-height, width, 1, input.device()), diagonal);
-  View mask;
-  mask.base = height;
-  mask.axes = {Axis::plain(input.shape()[-2], -1), Axis::plain(input.shape()[-1], 1)};
-  return fill_where(
-      op, input, input.numel() > 0 ? diagonals.with_view(mask) : zeros({}, {bool_, input.device()}),
-      false, out);
-}
-
 }  // namespace
 
 Tensor eq(const Value& input, const Value& other, const Out& out) {
@@ -95,13 +77,15 @@ Tensor isnan(const Tensor& input, const Out& out) {
 }
 
 Tensor isinf(const Tensor& input, const Out& out) {
-  return elementwise("isinf", testing_floats, {input}, out,
-                     [](In x) { return equal(x.apply(Opcode::abs), infinity); });
+  return elementwise("isinf", testing, {input}, out, [](In x) {
+    return x.is_float() ? equal(x.apply(Opcode::abs), infinity) : differs(x, x);
+  });
 }
 
 Tensor isfinite(const Tensor& input, const Out& out) {
-  return elementwise("isfinite", testing_floats, {input}, out,
-                     [](In x) { return x.apply(Opcode::abs) < infinity; });
+  return elementwise("isfinite", testing, {input}, out, [](In x) {
+    return x.is_float() ? x.apply(Opcode::abs) < infinity : equal(x, x);
+  });
 }
 
 Tensor logical_and(const Value& input, const Value& other, const Out& out) {
@@ -171,16 +155,6 @@ Tensor nan_to_num(const Tensor& input, double nan, std::optional<double> posinf,
         return choose(differs(x, x), nan, bounded);
       },
       [](In g, In, In x) { return g * (x.apply(Opcode::abs) < infinity); });
-}
-
-Tensor tril(const Tensor& input, int64_t diagonal, const Out& out) {
-  return triangle("tril", input, diagonal, out,
-                  [](const Tensor& offsets, int64_t last) { return gt(offsets, last); });
-}
-
-Tensor triu(const Tensor& input, int64_t diagonal, const Out& out) {
-  return triangle("triu", input, diagonal, out,
-                  [](const Tensor& offsets, int64_t first) { return lt(offsets, first); });
 }
 
 }  // namespace tilewise

@@ -58,8 +58,8 @@ Tensor from_values(const void* values, std::size_t count, DType dtype, const Sha
     return from_values(values, count, dtype, shape, device).to(options);
   const Storage source(const_cast<void*>(values), count * itemsize(dtype), Access::read_only,
                        nullptr);
-  Tensor output = new_tensor("tensor", shape.sizes(), options.dtype.value_or(dtype),
-                             options.layout.value_or(Layout::row_major()), device);
+  Tensor output = new_contiguous("tensor", shape.sizes(), options.dtype.value_or(dtype),
+                                 options.layout.value_or(Layout::row_major()), device);
   transfer(output, {source, dtype, dense_view(shape.sizes())});
   return output;
 }

@@ -152,6 +152,17 @@ autodiff::Rule put_rule(std::vector<AnyIndex> indices, bool accumulates) {
   };
 }
 
+/// For each selected element, its value plus all the terms for its place, rounded once. Only those
+/// places of the wide tensor are ever touched.
+Tensor sums_in_float32(const Tensor& input, const std::vector<AnyIndex>& indices,
+                       const Tensor& terms) {
+  const NoGrad no_grad;
+  const Tensor sums = empty(input.shape(), {float32, input.device()});
+  index_put_(sums, indices, index(input, indices));
+  index_put_(sums, indices, terms, true);
+  return index(sums, indices).to(input.dtype());
+}
+
 }  // namespace
 
 Tensor index(const Tensor& input, const std::vector<AnyIndex>& indices) {
@@ -205,8 +216,10 @@ Tensor index_put_(const Tensor& input, const std::vector<AnyIndex>& indices, con
   const primitives::Indexed target = selection.elements(positions);
   const Tensor apart = apart_from(input, source.to({input.dtype(), input.device()}));
   const Operand spread(apart, broadcast_source("index_put_", apart, target.operand.view.extents()));
+  const bool widens = accumulate && is_half_float(input.dtype());
+  const Tensor sums = widens ? sums_in_float32(input, indices, apart) : apart;
   input.storage()->will_write();
-  primitives::scatter(target, spread, accumulate);
+  primitives::scatter(target, widens ? Operand(sums) : spread, accumulate && !widens);
   if (recorder) recorder.finish(input, put_rule(saved(recorder, indices), accumulate));
   return input;
 }

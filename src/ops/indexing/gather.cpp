@@ -175,7 +175,7 @@ Tensor scatter_into(std::string_view op, const Tensor& input, int64_t dim, const
                              ? Operand(values, covered(op, "src", values, index, -1))
                              : number.like(positions.view());
   input.storage()->will_write();
-  if (accumulate && itemsize(input.dtype()) == 2 && is_floating_point(input.dtype())) {
+  if (accumulate && is_half_float(input.dtype()) && positions.shape()[axis] > 1) {
     add_in_float32(target, source, axis);
   } else {
     primitives::scatter(target, source, accumulate);
@@ -210,7 +210,7 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
   if (Recorder recorder("gather", {input}); recorder) {
     recorder.finish(output,
                     [dim, places = recorder.save(positions)](const Tensor& grad, Inputs& inputs) {
-                      inputs.scatter(0, [&](const Tensor& total) {
+                      inputs.add_to_part(0, [&](const Tensor& total) {
                         scatter_add_(total, dim, places, grad.to(total.dtype()));
                       });
                     });

@@ -15,7 +15,14 @@ Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t size,
   }
   const Tensor distinct = indices.with_view(without_repeats(indices.view()));
   const int64_t lowest = negatives == Negatives::refused ? 0 : -size;
-  if (indices.numel() > 0) {
+  // As unsigned numbers, negative ones are too large, so one pass clears the usual case.
+  const auto are_plainly_in_range = [&] {
+    return indices.dtype() == int64 &&
+           max(Tensor::unchecked(distinct.storage(), uint64, distinct.layout(), distinct.view()))
+                   .item()
+                   .as<std::uint64_t>() < static_cast<std::uint64_t>(size);
+  };
+  if (indices.numel() > 0 && !are_plainly_in_range()) {
     for (const Scalar& extreme : {max(distinct).item(), min(distinct).item()}) {
       const auto index = extreme.as<int64_t>();
       if (extreme.default_dtype() == uint64 || index < lowest || index >= size) {

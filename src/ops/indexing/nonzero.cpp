@@ -67,7 +67,12 @@ const Op nonzero_op(
 
 }  // namespace
 
-Tensor nonzero(const Tensor& input) { return nonzero_op(input).to(input.layout()); }
+Tensor nonzero(const Tensor& input) {
+  const Tensor rows = nonzero_op(input);
+  if (rows.layout() == input.layout()) return rows;
+  return new_tensor("nonzero", rows.shape().sizes(), int64, input.layout(), input.device())
+      .copy_(rows);
+}
 
 Tensor nonzero_rows(const Tensor& input) { return nonzero_op(input); }
 

@@ -81,6 +81,31 @@ Tensor stacked(const Tensors& taps, int64_t dim) {
   return taps.size() == 1 ? unsqueeze(taps[0], dim) : stack(taps, dim);
 }
 
+Tensor joined(const Tensors& parts, int64_t dim) {
+  return parts.size() == 1 ? parts[0] : cat(parts, dim);
+}
+
+/// The sums for `rows` rows of windows from `first`, with the channels where `image` has them.
+/// `filters` is (groups, outputs of a group, elements of a window).
+Tensor sums_of(const Tensor& image, const Tensor& filters, const Windows& windows, int64_t first,
+               int64_t rows, bool channels_last) {
+  const int64_t samples = image.shape()[0];
+  const int64_t groups = filters.shape()[0];
+  const int64_t outputs = groups * filters.shape()[1];
+  const int64_t depth = filters.shape()[2];
+  const int64_t places = rows * windows.count[1];
+  if (!channels_last) {
+    const Tensor taps = stacked(windows.taps(image, 2, first, first + rows), 2);
+    return reshape(matmul(filters, reshape(taps, {samples, groups, depth, places})),
+                   {samples, outputs, rows, windows.count[1]});
+  }
+  const Tensor by_group = unflatten(image, 3, {groups, image.shape()[3] / groups});
+  const Tensor taps = stacked(windows.taps(by_group, 1, first, first + rows), 4);
+  const Tensor sums = matmul(transpose(reshape(taps, {samples * places, groups, depth}), 0, 1),
+                             transpose(filters, 1, 2));
+  return reshape(transpose(sums, 0, 1), {samples, rows, windows.count[1], outputs});
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
@@ -105,39 +130,36 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   const Windows windows(op, {input.shape()[2], input.shape()[3]},
                         {weight.shape()[2], weight.shape()[3]}, dilation, padding, stride);
   common_device(op, {input, weight, or_none(bias)});
-  const bool channels_last = lowest_stride(input.view().axes[1]) == 1;
+  const bool came_channels_last = lowest_stride(input.view().axes[1]) == 1;
+  // Small images would make many small products, or runs of a few elements.
+  const bool channels_last =
+      came_channels_last ||
+      (windows.count[1] < 16 && windows.count[1] < std::max(weight.shape()[1], outputs / groups));
   // The bias is added before the result is rounded.
   const Options wide(compute_type(input.dtype()), Layout::row_major());
   const Tensor image = windows.padded(
       (channels_last ? permute(input, {0, 2, 3, 1}) : input).to(wide), channels_last);
-  const int64_t samples = input.shape()[0];
-  const int64_t channels = weight.shape()[1];
-  const int64_t depth = channels * windows.kernel[0] * windows.kernel[1];
+  const int64_t depth = weight.shape()[1] * windows.kernel[0] * windows.kernel[1];
   const Tensor filters = reshape((channels_last ? permute(weight, {0, 2, 3, 1}) : weight).to(wide),
                                  {groups, outputs / groups, depth});
+  // A part is several whole samples, or some rows of one.
+  const int64_t height = windows.count[0];
   const int64_t step =
       std::max<int64_t>(1, std::max(mib * part_scale(input.device()), 512 * depth) /
-                               std::max<int64_t>(1, samples * groups * depth * windows.count[1]));
+                               std::max<int64_t>(1, groups * depth * windows.count[1]));
   Tensors parts;
-  for (int64_t first = 0; first < windows.count[0]; first += step) {
-    const int64_t rows = std::min(step, windows.count[0] - first);
-    const int64_t places = rows * windows.count[1];
-    if (channels_last) {
-      const Tensor taps =
-          stacked(windows.taps(unflatten(image, 3, {groups, channels}), 1, first, first + rows), 4);
-      const Tensor sums = matmul(transpose(reshape(taps, {samples * places, groups, depth}), 0, 1),
-                                 transpose(filters, 1, 2));
-      parts.push_back(reshape(transpose(sums, 0, 1), {samples, rows, windows.count[1], outputs}));
-    } else {
-      const Tensor taps = stacked(windows.taps(image, 2, first, first + rows), 2);
-      parts.push_back(reshape(matmul(filters, reshape(taps, {samples, groups, depth, places})),
-                              {samples, outputs, rows, windows.count[1]}));
-    }
+  for (const Tensor& samples : split(image, std::max<int64_t>(1, step / height), 0)) {
+    Tensors bands;
+    for (int64_t first = 0; first < height; first += step)
+      bands.push_back(
+          sums_of(samples, filters, windows, first, std::min(step, height - first), channels_last));
+    parts.push_back(joined(bands, channels_last ? 1 : 2));
   }
-  Tensor result = parts.size() == 1 ? parts[0] : cat(parts, channels_last ? 1 : 2);
+  Tensor result = joined(parts, 0);
   if (bias) result += channels_last ? bias->to(wide) : reshape(bias->to(wide), {outputs, 1, 1});
-  result = result.to({promote_types(input.dtype(), weight.dtype()), input.layout()});
-  return channels_last ? permute(result, {0, 3, 1, 2}) : result;
+  const Options wanted(promote_types(input.dtype(), weight.dtype()), input.layout());
+  if (came_channels_last) return permute(result.to(wanted), {0, 3, 1, 2});
+  return (channels_last ? permute(result, {0, 3, 1, 2}) : result).to(wanted).contiguous();
 }
 
 Tensor unfold(const Tensor& input, const Dims& kernel_size, const Dims& dilation,

@@ -16,7 +16,7 @@ const Op convert_op(
         if (!copy_packed(packed, input)) write_packed(packed, input);
         return packed;
       }
-      Tensor output = new_tensor("to", input.shape().sizes(), dtype, layout, device, padding);
+      Tensor output = new_contiguous("to", input.shape().sizes(), dtype, layout, device, padding);
       transfer(output, input);
       return output;
     });

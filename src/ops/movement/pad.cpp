@@ -66,8 +66,16 @@ void for_each_band(const View& dst, const View& src, int dim, const Placement& p
   }
 }
 
-autodiff::Rule pad_rule(const Placement& placement, std::string_view mode) {
-  return [placement, mode = std::string(mode)](const Tensor& grad, Inputs& inputs) {
+autodiff::Rule pad_rule(const Ints& sizes, const Placement& placement, std::string_view mode) {
+  return [sizes, placement, mode = std::string(mode)](const Tensor& grad, Inputs& inputs) {
+    if (mode == "constant") {
+      Ints opposite;
+      for (auto dim = std::ssize(sizes) - 1; dim >= 0; --dim) {
+        opposite.push_back(-placement.before[dim]);
+        opposite.push_back(placement.before[dim] + sizes[dim] - placement.sizes[dim]);
+      }
+      return inputs.add(0, pad(grad, opposite));
+    }
     inputs.add_to_part(0, [&](const Tensor& total) {
       for_each_band(grad.view(), total.view(), 0, placement, mode,
                     [&](const View& to, const View& from) {
@@ -145,7 +153,7 @@ Tensor pad(const Tensor& input, const Ints& pad, std::string_view mode,
     return tilewise::pad(tilewise::pad(input, crop), grow, mode);
   }
   return derived("pad", input, pad_op(input, pad, mode, value.value_or(0)),
-                 [&] { return pad_rule(place(input.shape(), pad), mode); });
+                 [&] { return pad_rule(input.shape().sizes(), place(input.shape(), pad), mode); });
 }
 
 }  // namespace tilewise

@@ -22,7 +22,7 @@ const Op flip_op(
         const int64_t extent = input.shape()[dim];
         reversed.view.slice(static_cast<int>(dim), extent - 1, extent, -1);
       }
-      Tensor output = new_like("flip", input, input.shape().sizes());
+      Tensor output = new_ordered_like("flip", input, input.dtype());
       transfer(output, reversed);
       return output;
     });

@@ -79,12 +79,14 @@ Tensor variance(std::string_view op, const Tensor& input, const Dims& dim,
     spread = reducing.output(input.dtype())
                  .copy_(compute_into(spread, {spread}, instruction<Opcode::sqrt>));
   }
-  return with_slope(op, reducing, input, spread,
-                    [=](const Reduced& over, const Tensor& g, const Tensor& y, const Tensor& x) {
-                      const Tensor factor =
-                          (root ? where(eq(y, 0), 0, g / y) : g * 2) / std::max(freedom, 0.0);
-                      return (x - mean(x, over.dims, true)) * factor;
-                    });
+  return with_slope(
+      op, reducing, input, spread,
+      [=](const Reduced& over, const Tensor& g, const Tensor& y, const Tensor& x) {
+        const Tensor factor = (root ? where(eq(y, 0), 0, g / y) : g * 2) / std::max(freedom, 0.0);
+        const Tensor centre = mean(x, over.dims, true, compute_type(x.dtype()));
+        return compute_into(new_ordered_like(op, x, x.dtype()), {x, centre, factor},
+                            [](In value, In middle, In share) { return (value - middle) * share; });
+      });
 }
 
 double order_of(const NormOrder& p) {

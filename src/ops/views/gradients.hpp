@@ -9,9 +9,7 @@ namespace tilewise {
 /// The rule of a view of a part of the input. `select` takes that part of any tensor of its shape.
 template <class Select>
 autodiff::Rule added_to_part(Select select) {
-  return [select](const Tensor& grad, Inputs& inputs) {
-    inputs.add_to_part(0, [&](const Tensor& total) { select(total) += grad; });
-  };
+  return [select](const Tensor& grad, Inputs& inputs) { inputs.add_at(0, select, grad); };
 }
 
 /// The rule of an op that keeps the elements' order.

@@ -48,12 +48,21 @@ struct FloatCast {
 };
 
 template <class To, class From>
-void convert(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRICT from, int64_t count) {
+HWY_NOINLINE void convert(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRICT from,
+                          int64_t count) {
   if constexpr (is_fused<To, From>) {
     if (count >= max_lanes<float>) {
       FloatCast<To, From>::template apply<max_lanes<float>>(to, from, count);
     } else {
       FloatCast<To, From>::template apply<1>(to, from, count);
+    }
+  } else if constexpr (is_half<To> != is_half<From>) {
+    // `cast` goes by way of float32, and only the two steps apart have vector forms.
+    constexpr int64_t block = 512;
+    HWY_ALIGN std::byte floats[4 * block];
+    for (int64_t i = 0; i < count; i += block) {
+      convert<float, From>(floats, from + i * sizeof(From), std::min(block, count - i));
+      convert<To, float>(to + i * sizeof(To), floats, std::min(block, count - i));
     }
   } else {
     for (int64_t i = 0; i < count; ++i) {

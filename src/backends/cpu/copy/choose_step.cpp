@@ -123,6 +123,28 @@ std::optional<Step> shuffle_step(Nest nest, int width) {
   return transpose_step(nest, width, *across, *down);
 }
 
+/// A step for runs that lie close together. Each byte of a run comes from one of `sources`.
+std::optional<Step> repack_step(Nest nest, const std::vector<int64_t>& sources) {
+  Step step;
+  if (nest.loops.empty() || !set_repack_kernel(step, sources, nest.loops[0])) return std::nullopt;
+  nest.loops.erase_at(0);
+  return finish(std::move(step), nest);
+}
+
+/// The same for blocks of several runs, if one or more inner loops stay within a cache line.
+std::optional<Step> small_block_step(Nest nest, std::vector<int64_t> sources) {
+  if (nest.loops.empty()) return std::nullopt;
+  const Loop loop = nest.loops[0];
+  if (loop.dst != std::ssize(sources) || loop.dst * loop.count > cache_line) return std::nullopt;
+  nest.loops.erase_at(0);
+  repeat_rows(sources, loop.count, loop.src);
+  const int64_t lowest = std::ranges::min(sources);
+  for (int64_t& source : sources) source -= lowest;
+  nest.start.src += lowest;
+  std::optional<Step> step = repack_step(nest, sources);
+  return step ? step : small_block_step(nest, sources);
+}
+
 /// The loops round a box's runs.
 Nest nest_of(const JointViews& box, DType to, DType from) {
   const View& dst = box[0];
@@ -189,15 +211,14 @@ Step choose_step(const JointViews& box, DType to, DType from, Stores stores) {
   // A run of up to 8 bytes moves as one wider element.
   const int64_t bytes = run * itemsize(to);
   const bool aligned = stores == Stores::streaming_aligned;
+  const std::vector<int64_t> sources = rows_of(std::min(bytes, cache_line), 1);
+  if (std::optional<Step> blocks = small_block_step(nest, sources)) return *std::move(blocks);
   if (bytes <= 8 && std::has_single_bit(static_cast<uint64_t>(bytes))) {
     if (std::optional<Step> shuffle = shuffle_step(nest, static_cast<int>(bytes))) {
       return *std::move(shuffle);
     }
   }
-  if (!nest.loops.empty() && set_repack_kernel(step, bytes, nest.loops[0])) {
-    nest.loops.erase_at(0);
-    return finish(std::move(step), nest);
-  }
+  if (std::optional<Step> runs = repack_step(nest, sources)) return *std::move(runs);
   step.length = bytes;
   step = finish(std::move(step), nest);
   const bool whole_lines = aligned && in_lines(bytes) && starts_on_lines(step);

@@ -1,7 +1,9 @@
 // Moves runs of a few bytes that lie a few bytes apart, several to a vector: three columns of four,
-// or one column into a wider matrix.
+// or one column into a wider matrix. A run may be rearranged within itself, as a 3x3 transpose is.
 
+#include <algorithm>
 #include <numeric>
+#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/copy/repack_kernels.cpp"
@@ -26,7 +28,10 @@ template <int Parts, bool Masked>
 class Repack : public Sized {
  public:
   explicit Repack(const Step& step)
-      : Sized(step), runs_(step.packed), batch_(runs_per_vector(step.packed)) {
+      : Sized(step),
+        sources_(step.src_rows.data()),
+        runs_(step.packed),
+        batch_(runs_per_vector(step.packed)) {
     const std::uint8_t* table = step.tables.data();
     written_ = hn::MaskFromVec(load_vector(Bytes(), table));
     for (int part = 0; part < Parts; ++part) {
@@ -52,7 +57,7 @@ class Repack : public Sized {
     constexpr int part = 4 / Parts;
     for (; i < runs_.count; ++i) {
       for (int64_t at = 0; at < length; at += part) {
-        std::memcpy(to + i * runs_.dst + at, from + i * runs_.src + at, part);
+        std::memcpy(to + i * runs_.dst + at, from + i * runs_.src + sources_[at], part);
       }
     }
   }
@@ -67,6 +72,7 @@ class Repack : public Sized {
     return moved;
   }
 
+  const int64_t* sources_;
   Loop runs_;
   int64_t batch_;
   hn::Mask<Bytes> written_;
@@ -74,15 +80,16 @@ class Repack : public Sized {
   hn::Vec<Bytes> bytes_[Parts];
 };
 
-std::vector<std::uint8_t> repack_tables(int64_t bytes, const Loop& runs, int parts) {
+std::vector<std::uint8_t> repack_tables(std::span<const int64_t> sources, const Loop& runs,
+                                        int parts) {
   std::vector<std::uint8_t> tables((1 + 2 * parts) * vector_bytes, 0);
   for (int part = 0; part < parts; ++part) {
     std::fill_n(&tables[(2 + 2 * part) * vector_bytes], vector_bytes, 0x80);  // Gives zero.
   }
   for (int64_t run = 0; run < runs_per_vector(runs); ++run) {
-    for (int64_t byte = 0; byte < bytes; ++byte) {
+    for (int64_t byte = 0; byte < std::ssize(sources); ++byte) {
       const int64_t to = run * runs.dst + byte;
-      const int64_t from = run * runs.src + byte;
+      const int64_t from = run * runs.src + sources[byte];
       const int64_t table = (1 + 2 * (to % 4 * parts / 4)) * vector_bytes;
       tables[to] = 0xFF;
       store(&tables[table + to / 4 * 4], static_cast<std::uint32_t>(from / 4));
@@ -100,20 +107,29 @@ Kernel repack_kernel(int parts) {
 
 }  // namespace
 
-bool select_repack(Step& step, int64_t bytes, const Loop& runs) {
+bool select_repack(Step& step, const std::vector<int64_t>& sources, const Loop& runs) {
+  const int64_t bytes = std::ssize(sources);
+  const int64_t spanned = std::ranges::max(sources) + 1;
   const bool masked = runs.dst > bytes;
-  if (runs.dst < bytes || runs.src < bytes || (masked && !has_byte_masks)) return false;
-  const int64_t batch = runs_per_vector(runs);
-  const auto parts =
-      static_cast<int>(4 / std::gcd(std::gcd(bytes, 4), std::gcd(runs.dst, runs.src)));
-  if (batch < std::max(2 * parts, 3) ||
+  if (runs.dst < bytes || runs.src < spanned || spanned < bytes || (masked && !has_byte_masks))
+    return false;
+  int64_t pieces = 0;
+  int64_t unit = std::gcd(std::gcd(bytes, 4), std::gcd(runs.dst, runs.src));
+  for (int64_t i = 0; i < bytes; ++i) {
+    if (i > 0 && sources[i] == sources[i - 1] + 1) continue;
+    ++pieces;
+    unit = std::gcd(unit, std::gcd(i, sources[i]));
+  }
+  const auto parts = static_cast<int>(4 / unit);
+  if (runs_per_vector(runs) * pieces < std::max(2 * parts, 3) ||
       runs.count * std::min(runs.dst, runs.src) < 4 * vector_bytes) {
     return false;
   }
   step.kernel = masked ? repack_kernel<has_byte_masks>(parts) : repack_kernel<false>(parts);
   step.length = bytes;
   step.packed = runs;
-  step.tables = repack_tables(bytes, runs, parts);
+  step.src_rows = sources;
+  step.tables = repack_tables(sources, runs, parts);
   return true;
 }
 
@@ -125,8 +141,8 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(select_repack);
 
-bool set_repack_kernel(Step& step, int64_t bytes, const Loop& runs) {
-  return HWY_DYNAMIC_DISPATCH(select_repack)(step, bytes, runs);
+bool set_repack_kernel(Step& step, const std::vector<int64_t>& sources, const Loop& runs) {
+  return HWY_DYNAMIC_DISPATCH(select_repack)(step, sources, runs);
 }
 
 }  // namespace tilewise::cpu

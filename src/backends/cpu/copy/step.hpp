@@ -92,8 +92,9 @@ Kernel transpose_kernel(int width, int64_t side);
 Kernel zip_kernel(int width, int64_t length, int64_t rows);
 Kernel unzip_kernel(int width, int64_t length, int64_t rows);
 
-/// Makes `step` move `runs` of `bytes` each, several to a vector, if they lie close enough.
-bool set_repack_kernel(Step& step, int64_t bytes, const Loop& runs);
+/// Makes `step` move `runs` several to a vector, if they lie close enough. `sources` has the offset
+/// that each byte of a run comes from.
+bool set_repack_kernel(Step& step, const std::vector<int64_t>& sources, const Loop& runs);
 
 /// Casts one run.
 Converter converter(DType to, DType from);

@@ -37,11 +37,20 @@ class Interpreter {
   /// Whether the program runs straight from the inputs to the output, and so needs no blocks.
   bool is_direct(const Slot& out, std::span<const Slot> inputs) const {
     const Instruction& last = program_.code.back();
-    const auto suits = [&](const Slot& slot) { return slot.is_single || takes(last, slot.dtype); };
-    return std::all_of(program_.code.begin(), &last,
-                       [](const Instruction& it) { return it.opcode == Opcode::constant; }) &&
-           last.compute == float32 && float_kernel(last.opcode) != nullptr &&
-           last.result == out.dtype && suits(out) && std::ranges::all_of(inputs, suits);
+    const auto is_constant = [](const Instruction& it) { return it.opcode == Opcode::constant; };
+    if (!std::all_of(program_.code.begin(), &last, is_constant) || last.result != out.dtype)
+      return false;
+    if (last.compute == float32 && float_kernel(last.opcode) != nullptr) {
+      const auto suits = [&](const Slot& slot) {
+        return slot.is_single || takes(last, slot.dtype);
+      };
+      return suits(out) && std::ranges::all_of(inputs, suits);
+    }
+    const auto is_plain = [&](const Slot& slot) {
+      return !slot.is_single && slot.dtype == last.compute;
+    };
+    return program_.code.size() == 1 && last.opcode != Opcode::where && !is_constant(last) &&
+           scalar::applied_type(last) == out.dtype && std::ranges::all_of(inputs, is_plain);
   }
 
   /// Runs on `count` elements, a multiple of the granule, from index `first`.

@@ -8,6 +8,7 @@
 #include "backends/cpu/plan_cache.hpp"
 #include "backends/cpu/scratch.hpp"
 #include "core/parallel.hpp"
+#include "dispatch/program_traits.hpp"
 #include "layout/algebra.hpp"
 #include "layout/chunk_grid.hpp"
 
@@ -40,6 +41,9 @@ bool has_no_gaps(const View& view, int64_t count) {
   return last_offset(view) - view.base == count - 1;
 }
 
+/// What is done with the gaps between the elements of ragged tiles.
+enum class Gaps : std::uint8_t { skipped, computed, written };
+
 /// How one operand of one kind of chunk reaches the interpreter.
 struct Route {
   int64_t offset = 0;  // Of the first element, if the operand is used where it is.
@@ -56,7 +60,7 @@ struct Kind {
 
 class Pass {
  public:
-  Pass(const JointViews& views, std::span<const DType> dtypes, Stores stores)
+  Pass(const JointViews& views, std::span<const DType> dtypes, Stores stores, Gaps gaps)
       : grid_(make_grid(views, dtypes)) {
     for (int kind = 0; kind < grid_.kinds(); ++kind) {
       const View dst = grid_.chunk(views[0], kind);
@@ -64,7 +68,8 @@ class Pass {
       Mirror order = mirror(dst);
       // In a flattened transpose of tiles, the last element is not the highest.
       order.size = reach(order.view).highest + 1;
-      if (order.size > std::min(most_chunk_elements, dst.volume() * 3 / 2)) {
+      if (order.size >
+          std::min(most_chunk_elements, dst.volume() * (gaps == Gaps::skipped ? 2 : 3) / 2)) {
         order = {.view = dense_view(dst.extents()), .size = dst.volume()};
       }
       Kind& added = kinds_.emplace_back(Kind{.count = order.size, .routes = {}});
@@ -72,9 +77,10 @@ class Pass {
         const View view = grid_.chunk(views[i], kind);
         Route& route = added.routes.emplace_back();
         route.offset = (view.base - order.view.base) * itemsize(dtypes[i]);
-        // Only reads may touch the gaps, which are another view's elements, and only from the
-        // view's base to its last element: an input's storage may hold no more.
-        const bool may_touch = order.size == dst.volume() || (i > 0 && order.view.base == 0);
+        // The gaps may be another view's elements. Those from the view's base to its last element
+        // can be read: its storage may hold no more.
+        const bool may_touch = order.size == dst.volume() ||
+                               ((i > 0 || gaps == Gaps::written) && order.view.base == 0);
         if (view.axes == order.view.axes && may_touch) continue;
         if (i == 0) {
           route.move.emplace(view, dtypes[0], order.view, dtypes[0], stores);
@@ -148,14 +154,15 @@ class Pass {
 };
 
 struct MapPlan {
-  MapPlan(JointViews views, std::span<const DType> dtypes, Stores stores) {
+  MapPlan(JointViews views, std::span<const DType> dtypes, Stores stores, Gaps gaps) {
     for (View& view : views) view.base = 0;
     coalesce(views);
     if (ChunkGrid::smallest_chunk(views) <= most_chunk_elements) {
-      passes.emplace_back(views, dtypes, stores);
+      passes.emplace_back(views, dtypes, stores, gaps);
       return;
     }
-    for (const JointViews& box : cut_into_boxes(views)) passes.emplace_back(box, dtypes, stores);
+    for (const JointViews& box : cut_into_boxes(views))
+      passes.emplace_back(box, dtypes, stores, gaps);
   }
 
   int64_t footprint() const {
@@ -214,7 +221,10 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
   }
 
   PlanKey key;
-  key.add(static_cast<int>(dst.dtype) << 1 | static_cast<int>(streams));
+  Gaps gaps = dst.owns_storage ? Gaps::written : Gaps::computed;
+  if (has_slow_values(program)) gaps = Gaps::skipped;
+  key.add(static_cast<int>(dst.dtype) << 3 | static_cast<int>(streams) << 2 |
+          static_cast<int>(gaps));
   key.add(dst.view);
   for (const Operand& input : inputs) {
     key.add(static_cast<int>(input.dtype));
@@ -227,7 +237,7 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
       views.push_back(input.view);
       dtypes.push_back(input.dtype);
     }
-    return MapPlan(views, dtypes, streams ? Stores::streaming : Stores::cached);
+    return MapPlan(views, dtypes, streams ? Stores::streaming : Stores::cached, gaps);
   });
   for (const Pass& pass : plan->passes)
     pass.run(program, operands, cost / std::ssize(plan->passes), streams);

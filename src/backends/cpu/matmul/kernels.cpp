@@ -2,6 +2,8 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/matmul/kernels.cpp"
+#include <tilewise/program.hpp>
+
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/rows/row-inl.hpp"
@@ -15,7 +17,7 @@ constexpr int tile_vectors = HWY_MAX_BYTES == 64 || HWY_ARCH_ARM ? 4 : 2;
 
 template <class T, class D>
 HWY_INLINE hn::Vec<D> load_operand(D d, const std::byte* from) {
-  if constexpr (sizeof(T) == 8) {
+  if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
     return load_vector(d, from);
   } else {
     return load_floats<T>(d, from);
@@ -57,7 +59,13 @@ void multiply_tile(const TileCall& call) {
     for (int r = 0; r < Rows; ++r) {
       const auto factor = hn::Set(d, load<Sum>(a[r] + k));
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) {
+        if constexpr (std::is_integral_v<Sum>) {
+          sums[r][v] += factor * columns[v];
+        } else {
+          sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
+        }
+      }
     }
     k += a_step;
     row += b_stride;
@@ -155,7 +163,7 @@ template <class Sum, class T, int Index = 0>
 void add_kernels(MatmulKernels& kernels) {
   constexpr int rows = Index / tile_vectors + 1;
   constexpr int vectors = Index % tile_vectors + 1;
-  if constexpr (std::is_integral_v<Sum>) {
+  if constexpr (std::is_same_v<Sum, std::uint64_t>) {
     kernels.tiles[rows - 1][vectors - 1] = multiply_integer_tile<rows, vectors>;
   } else {
     kernels.tiles[rows - 1][vectors - 1] = multiply_tile<Sum, Sum, rows, vectors, false>;
@@ -188,6 +196,7 @@ struct SelectFloat {
 
 const MatmulKernels* select_matmul(DType b) {
   if (b == float64) return kernels_for<double, double>();
+  if (compute_type(b) == int32) return kernels_for<std::uint32_t, std::uint32_t>();
   if (!is_floating_point(b)) return kernels_for<std::uint64_t, std::uint64_t>();
   return select_by_float<SelectFloat>(b);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // The inner loops of matmul. `a` and `c` are in the type that sums are
-// kept in: float32, float64 or int64. Strides and offsets are in bytes.
+// kept in: float32, float64, int32 or int64. Strides and offsets are in bytes.
 
 #include "backends/cpu/rows/row_plan.hpp"
 

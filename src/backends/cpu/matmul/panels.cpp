@@ -137,7 +137,7 @@ Strips Multiplier::strips_of(const Matrix& b, std::byte* buffer) {
 
 bool Multiplier::reads_in_place(const Matrix& a) const {
   if (a.dtype != dtype_) return false;
-  if (!is_floating_point(dtype_)) return is_row_major(a);
+  if (dtype_ == int64) return is_row_major(a);
   // Along a plain axis with a long stride, each step would be a line and a page of its own.
   const Axis& depth = a.columns;
   if (depth.is_plain()) return std::abs(depth.stride()) <= Layout::face_size;
@@ -145,7 +145,7 @@ bool Multiplier::reads_in_place(const Matrix& a) const {
 }
 
 bool Multiplier::writes_in_place(const Matrix& c) const {
-  return c.dtype == dtype_ && is_floating_point(dtype_) && runs_in_faces(c.columns);
+  return c.dtype == dtype_ && dtype_ != int64 && runs_in_faces(c.columns);
 }
 
 void Multiplier::multiply(const Matrix& c, const Matrix& a, const Strips& b, TileCall call) const {

@@ -79,7 +79,7 @@ class Multiplier {
  public:
   explicit Multiplier(DType b);
 
-  static DType sum_type(DType b) { return is_floating_point(b) ? compute_type(b) : int64; }
+  static DType sum_type(DType b) { return b == uint64 ? int64 : compute_type(b); }
   DType dtype() const { return dtype_; }
   int64_t size() const { return itemsize(dtype_); }
   const MatmulKernels& kernels() const { return kernels_; }

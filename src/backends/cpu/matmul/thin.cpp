@@ -90,6 +90,41 @@ void multiply_vectors(const Product& product) {
   cpu::reduce(&result, nullptr, {sums, exact, dense_view(Ints{parts})}, {.dims = 1});
 }
 
+/// A small result of a great depth has too few blocks for the threads, so they share the depth.
+void multiply_in_parts(const Product& product) {
+  const int64_t depth = product.depth();
+  const int64_t length = round_up(ceil_div(depth, std::min<int64_t>(depth / 2048, 32)), 32);
+  const int64_t elements = product.dst.view.volume();
+  const DType wide = compute_type(product.dst.dtype);
+  const Storage storage(ceil_div(depth, length) * elements * itemsize(wide));
+  Ints sizes = product.dst.view.extents();
+  sizes.insert_at(0, ceil_div(depth, length));
+  const Operand sums(storage, wide, dense_view(sizes));
+  parallel_for(sizes[0], depth * (elements + 64), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Product part{sums, product.a, product.b};
+      const int last = part.a.view.rank() - 1;
+      part.dst.view.select(0, i);
+      part.a.view.slice(last, i * length, std::min(length, depth - i * length));
+      part.b.view.slice(last - 1, i * length, part.depth());
+      cpu::matmul(part.dst, part.a, part.b, {});
+    }
+  });
+  Operand total = product.dst;
+  total.view.axes.insert_at(0, Axis{});
+  cpu::reduce(&total, nullptr, sums, {.dims = 1});
+}
+
+/// A number times a vector, for each matrix.
+void multiply_by_numbers(const Product& product) {
+  const DType dtype = product.dst.dtype;
+  std::array factors{product.a, product.b};
+  for (Operand& factor : factors)
+    factor.view = repeated_view(factor.view, product.dst.view.extents());
+  cpu::map(product.dst, {.inputs = 2, .code = {{Opcode::mul, compute_type(dtype), dtype, {0, 1}}}},
+           factors);
+}
+
 }  // namespace
 
 bool run_if_thin(const Product& product, const primitives::Epilogue& epilogue) {
@@ -99,6 +134,15 @@ bool run_if_thin(const Product& product, const primitives::Epilogue& epilogue) {
   if (plain && product.dst.view.volume() == 1 &&
       product.depth() >= (is_narrow_float(dtype) ? 1 << 17 : 256)) {
     multiply_vectors(product);
+    return true;
+  }
+  if (plain && product.depth() == 1 && std::min(product.rows(), product.columns()) == 1) {
+    multiply_by_numbers(product);
+    return true;
+  }
+  if (plain && product.depth() >= 8192 && product.dst.view.volume() > 1 &&
+      product.dst.view.volume() <= 128 * 128 && product.batches() < 8) {
+    multiply_in_parts(product);
     return true;
   }
   if (!plain || !is_narrow_float(dtype) || product.batches() < 16 ||

@@ -218,6 +218,30 @@ HWY_INLINE typename R::First fold_in_lanes(const Segments& cells, const std::byt
   return total;
 }
 
+/// The lowest index at which a row has `wanted`, or NaN. Indices count from the panel's first.
+template <class Stored>
+HWY_INLINE int64_t find_in_lanes(const Segments& cells, const std::byte* row, Stored wanted) {
+  int64_t lowest = std::numeric_limits<int64_t>::max();
+  for (const Segment& cell : cells.all) {
+    const auto is_hit = [&](int64_t i) {
+      const auto value = load<Stored>(row + cell.at[0] + i * sizeof(Stored));
+      return (value == wanted) | is_nan(value);
+    };
+    constexpr int width = 16;
+    int64_t i = 0;
+    for (; cell.at[1] + i < lowest && i + width <= cell.lanes; i += width) {
+      BitsOf<Stored> hits = 0;
+#pragma GCC unroll 1
+      for (int k = 0; k < width; ++k) hits |= is_hit(i + k);
+      if (hits != 0) break;
+    }
+    for (; cell.at[1] + i < lowest && i < cell.lanes; ++i) {
+      if (is_hit(i)) lowest = cell.at[1] + i;
+    }
+  }
+  return lowest;
+}
+
 template <class R, class Stored, bool Horizontal>
 void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Partials out,
                int64_t /*next_panel*/) {
@@ -229,6 +253,12 @@ void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Pa
     Second* HWY_RESTRICT const second = reinterpret_cast<Second*>(out.second + row.at[1]);
     if constexpr (Horizontal && !has_second) {
       *first = fold_in_lanes<R, Stored>(panel.cells, src + row.at[0]);
+      continue;
+    } else if constexpr (Horizontal && R::indexes) {
+      using Extreme = Reducer<R::seeks_max ? Kind::max : Kind::min, First>;
+      *first = fold_in_lanes<Extreme, Stored>(panel.cells, src + row.at[0]);
+      *second =
+          first_index + find_in_lanes(panel.cells, src + row.at[0], static_cast<Stored>(*first));
       continue;
     }
     std::fill_n(first, row.lanes, R::no_first());

@@ -54,8 +54,11 @@ struct Cut {
     if (!in_vectors && is_narrow_float(element) && call.reduction.kind == Kind::product)
       folded = float32;
     if (compute_type(element) == int32) folded = int32;
-    staged = folded != element || !call.reduction.prologue.code.empty() ||
-             !(across_cells || across_rows);
+    // Only vectors have masks for the short runs of a view that starts inside a face.
+    const bool has_lanes =
+        (across_cells || across_rows) &&
+        (in_vectors || runs_in_faces((across_cells ? cells : rows)[0].axes.back()));
+    staged = folded != element || !call.reduction.prologue.code.empty() || !has_lanes;
     horizontal = across_cells ||
                  (!across_rows && cells[0].volume() >= std::min<int64_t>(rows[0].volume(), 16));
   }

@@ -74,7 +74,7 @@ bool scan(const Operand& dst, const Operand& src, int dim) {
   key.add(dst.view);
   const auto plan = cached_plan<ScanPlan>(key, [&] {
     const JointViews rows = RowsAndCells({source.view, dst.view}, std::uint64_t{1} << dim).rows;
-    const int64_t budget = horizontal ? std::clamp<int64_t>(rows[0].volume() / 8, 1, 64)
+    const int64_t budget = horizontal ? std::clamp<int64_t>(rows[0].volume() / 8, 1, 256)
                                       : std::clamp<int64_t>(rows[0].volume() / 2, 32, 1024);
     return ScanPlan(rows, size, horizontal ? 1 : vector_lanes(), budget);
   });

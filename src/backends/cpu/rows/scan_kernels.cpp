@@ -148,9 +148,28 @@ HWY_INLINE void scan_band(const Segment* rows, const std::byte* src, const Axis 
   }
 }
 
+/// Rows that would leave many lanes empty. The processor overlaps one with the next.
+template <class T, int Length = 1>
+void scan_short_rows(const Segments& rows, const std::byte* src, std::byte* dst, int64_t length) {
+  if constexpr (Length < 4) {
+    if (length > Length) return scan_short_rows<T, Length + 1>(rows, src, dst, length);
+  }
+  using Sum = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+  for (const Segment row : rows.all) {
+    Sum sum = 0;
+    const auto step = [&](int64_t i) {
+      sum += cast<Sum>(load<T>(src + row.at[0] + i * sizeof(T)));
+      store(dst + row.at[1] + i * sizeof(T), cast<T>(sum));
+    };
+    unrolled<Length>(step);
+    for (int64_t i = Length; Length == 4 && i < length; ++i) step(i);
+  }
+}
+
 template <class T>
 void scan_cells(const Segments& rows, const std::byte* src, const Axis& from, std::byte* dst,
                 const Axis& to) {
+  if (to.extent < (is_half<T> ? 10 : 16)) return scan_short_rows<T>(rows, src, dst, to.extent);
   const std::size_t count = rows.all.size();
   for (std::size_t first = 0; first < count;) {
     // The band, then the rows to fetch meanwhile.
