@@ -113,3 +113,12 @@ def test_unfold_does_not_alias_its_input(layout):
 def test_errors(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(tw.ones((1, 4, 5, 5)), tw.ones((2, 4, 3, 3)))
+
+
+@cpu_only
+@pytest.mark.parametrize("shape", [(700, 20, 6, 3), (2, 20, 900, 7)])
+def test_many_or_narrow_images(shape, layout):
+    function = convolution({"padding": 1, "groups": 2}, False)
+    arrays = arrays_of(shape, (24, 10, 3, 3), tw.float32, False)
+    assert_convolves(function, arrays, layout)
+    against_torch(function, arrays, layout)

@@ -118,3 +118,18 @@ def test_a_plan_is_not_reused_for_another_origin_or_dtype():
         part = np.s_[start : start + 40, 39 - start : 79 - start]
         assert_same(x[part].clone(), array[part])
         assert_same(x[part].float(), array[part].astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("block", [(2, 2), (3, 3), (2, 5), (4, 4), (7, 1), (2, 3, 2)])
+@pytest.mark.usefixtures("instruction_set")
+def test_many_small_blocks_are_rearranged(block, dtype):
+    array = random_bits((203, *block), dtype)
+    x, dims = make(array), (0, *range(len(block), 0, -1))
+    assert_same(x.permute(dims).contiguous(), array.transpose(dims))
+    assert_same(x[:, ::-1].contiguous(), array[:, ::-1])
+    assert_same(x[:, 1:, ::-1].mT.contiguous(), array[:, 1:, ::-1].swapaxes(-1, -2))
+    wider = tw.zeros((203, 2, *array.transpose(dims).shape[1:]), dtype=dtype)
+    wider[:, 1] = x.permute(dims)
+    expected = array.transpose(dims)
+    assert_same(wider, np.stack([np.zeros_like(expected), expected], 1))

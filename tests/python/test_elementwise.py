@@ -406,3 +406,30 @@ def test_long_runs_of_exact_steps_give_what_plain_loops_give(name, dtype, layout
         np.testing.assert_array_equal(found.astype("f4"), expected.astype("f4"))
         is_zero = expected == 0
         assert (np.signbit(found[is_zero]) == np.signbit(expected[is_zero])).all()
+
+
+@cpu_only
+@pytest.mark.parametrize("name", ["tril", "triu"])
+@pytest.mark.parametrize("shape", [(2, 1100, 70), (33, 1025), (1030, 1024)])
+@pytest.mark.parametrize("diagonal", [-2000, -257, -1, 0, 32, 1023, 2**63 - 1])
+def test_large_triangles(name, shape, diagonal, layout):
+    array = normal(shape)
+    x = make(array, layout).requires_grad_()
+    cut = getattr(np, name)
+    near = min(diagonal, 5000)
+    assert_same(getattr(x.mT, name)(diagonal).detach(), cut(array.swapaxes(-1, -2), near))
+    result = getattr(x, name)(diagonal)
+    assert_same(result.detach(), cut(array, near))
+    result.backward(x.detach())
+    assert_same(x.grad, cut(array, near))
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod"])
+@pytest.mark.usefixtures("instruction_set")
+def test_division_of_extreme_integers(name):
+    numbers = np.array(
+        [-(2**31), 1 - 2**31, -46341, -7, -2, -1, 1, 2, 3, 46341, 2**31 - 2, 2**31 - 1]
+    )
+    a, b = np.meshgrid(np.append(numbers, 0), numbers)
+    found = getattr(tw, name)(make(a.astype("i4")), make(b.astype("i4")))
+    assert_same(found, getattr(np, name)(a, b).astype("i4"))

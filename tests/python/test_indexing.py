@@ -148,3 +148,26 @@ def test_scatter_add_rounds_once(dtype, layout):
     ones = tw.ones(40, 4096, dtype=dtype, layout=layout)
     sums = tw.zeros_like(ones[:, :2]).scatter_add(1, ones.long(), ones)
     assert sums.tolist() == [[0, 4096]] * 40
+
+
+@pytest.mark.parametrize("dtype", [tw.bfloat16, tw.float16])
+def test_halves_that_meet_in_one_place_do_not_stall(dtype, layout):
+    x = tw.ones((3, 40), dtype=dtype, layout=layout)
+    x.index_put_([tw.ones(4095, dtype=tw.int64)], tw.ones(40, dtype=dtype), accumulate=True)
+    assert x.float().tolist() == [[1] * 40, [4096] * 40, [1] * 40]
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+@pytest.mark.parametrize("shape", [(2, 70, 101), (2, 3, 1100), (3, 64, 96)])
+def test_the_last_write_wins_across_tiles(shape, dim, layout):
+    values = random_bits(shape, tw.int32)
+    index = np.random.default_rng(0).integers(0, shape[dim], shape)
+    places = list(np.indices(shape))
+    places[dim] = index
+    expected, sums = np.zeros_like(values), np.zeros_like(values)
+    expected[tuple(places)] = values
+    np.add.at(sums, tuple(places), values)
+    x, i, zeros = (make(it, layout) for it in (values, index, np.zeros_like(values)))
+    assert_same(x.gather(dim, i), values[tuple(places)])
+    assert_same(zeros.scatter(dim, i, x), expected)
+    assert_same(zeros.scatter_add(dim, i, x), sums)

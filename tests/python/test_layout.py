@@ -121,3 +121,15 @@ def test_rank_5_with_tiles_of_one_row():
 def test_shape_arithmetic_at_2_to_the_31():
     x = tw.zeros((), dtype=tw.bfloat16, layout=tw.TILE).expand(2048, 1024, 32, 32)
     assert (x.numel(), x.nbytes) == (2_147_483_648, 4_294_967_296)
+
+
+def test_a_result_that_would_be_mostly_padding_holds_only_its_elements():
+    array = random_bits((50, 1, 70), tw.int32)
+    x = make(array).to(tw.TILE)
+    result = x + 1
+    assert result[1].data_ptr() - result[0].data_ptr() == 70 * 4
+    assert_same(result, array + 1, tw.TILE)
+    for whole in (x, result.contiguous(), result.clone(), tw.empty_like(x)):
+        assert whole.is_contiguous()
+        assert whole[1].data_ptr() - whole[0].data_ptr() == 32 * 96 * 4
+    assert not result.is_contiguous()

@@ -5,6 +5,7 @@ import pytest
 import tilewise as tw
 import torch
 import torch.nn.functional as F
+from gradcheck import against_torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import FLOATS, assert_close, assert_same, cpu_only, make, normal, random_bits, wide
@@ -43,6 +44,8 @@ SIZES = [
     ((3, 50, 100), (100, 70)),
     ((4, 64, 40), (40, 96)),
     ((30, 40, 4, 4), (40, 4, 1)),
+    ((2, 20, 8300), (2, 8300, 35)),
+    ((3, 1, 1), (3, 1, 900)),
 ]
 
 
@@ -174,3 +177,28 @@ def test_an_activation_rounds_once_also_while_it_is_recorded(dtype, bias):
         result = tw.linear(x.requires_grad_(requires_grad), weight, b, activation="gelu")
         assert result.dtype is dtype
         assert result.tolist() == tw.tensor(expected.tolist()).to(dtype).tolist()
+
+
+@cpu_only
+@pytest.mark.parametrize("dtype", [tw.int8, tw.int32])
+@pytest.mark.parametrize("sizes", [(50, 700, 131), (3, 9000, 20), (70, 1, 1)])
+@pytest.mark.usefixtures("instruction_set")
+def test_narrow_integers_in_several_blocks(sizes, dtype, layout):
+    x, y = random_bits(sizes[:2], dtype), random_bits(sizes[1:], dtype, 1)
+    assert_same(make(x, layout) @ make(y, layout), x @ y)
+
+
+@cpu_only
+@pytest.mark.parametrize("dtype", [tw.float32, tw.bfloat16, tw.float64])
+@pytest.mark.parametrize("shape", [(3, 50, 40), (2, 2, 600, 33), (5, 7, 20)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda t, x, w: x @ w,
+        lambda t, x, w: t.linear(x[..., 1:, :], w.T),
+        lambda t, x, w: w.T @ x.mT,
+        lambda t, x, w: w[:, 0] @ x.mT,
+    ],
+)
+def test_a_matrix_that_a_ragged_batch_shares(function, shape, dtype, layout):
+    against_torch(function, [normal(shape, dtype), normal((shape[-1], 70), dtype, 1)], layout)

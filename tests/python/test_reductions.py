@@ -202,3 +202,15 @@ def test_variance_of_values_whose_squares_do_not_fit_float32(size, layout):
     for dim in (None, 0, 1):
         assert_close(tensor.std(dim), x.std(dim), tw.float32)
     assert tw.full((1000,), 1e37, layout=layout).var().item() == 0
+
+
+@pytest.mark.parametrize("dtype", [tw.int32, tw.int64, tw.float64])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_of_many_equal_extremes_wins(name, dtype, layout):
+    array = np.random.default_rng(0).integers(0, 40, (37, 210)).astype(dtype.name)
+    if dtype is tw.float64:
+        array[::3, 100::7] = np.nan
+    for key in (np.s_[:], np.s_[1:, 3:], np.s_[:, ::-1]):
+        for dim in (0, 1, None):
+            found = getattr(make(array, layout)[key], name)(dim)
+            assert found.tolist() == getattr(array[key], name)(dim).tolist()

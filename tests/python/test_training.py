@@ -279,3 +279,14 @@ def test_late_assignments_keep_one_order_and_buffers_are_the_callers():
     optimizer.param_groups[0]["params"].pop()
     with pytest.raises(ValueError, match="only settings may change"):
         optimizer.step()
+
+
+@cpu_only
+@pytest.mark.parametrize("p", [5e-6, 1 - 5e-6])
+def test_dropout_keeps_a_rate_that_is_near_0_or_1(p):
+    tw.manual_seed(0)
+    ones = tw.ones(200_000)
+    kept = [tw.count_nonzero(tw.dropout(ones, p)).item() for _ in range(200)]
+    rare = sum(min(it, 200_000 - it) for it in kept)
+    # 200 are expected, with a deviation of about 15.
+    assert 150 < rare < 250

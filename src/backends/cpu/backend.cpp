@@ -12,6 +12,7 @@ Backend make_cpu_backend(const Backend& reference) {
   backend.override_op("gather", cpu::gather);
   backend.override_op("scatter", cpu::scatter);
   backend.override_op("matmul", cpu::matmul);
+  backend.override_op("summed_matmul", cpu::summed_matmul);
   backend.override_op("softmax", cpu::softmax);
   backend.override_op("layer_norm", cpu::layer_norm);
   backend.override_op("group_norm", cpu::group_norm);

@@ -13,6 +13,7 @@ bool reduce(const Operand* first, const Operand* second, const Operand& src,
 bool scan(const Operand& dst, const Operand& src, int dim);
 bool gather(const Operand& dst, const primitives::Indexed& src);
 bool scatter(const primitives::Indexed& dst, const Operand& src, bool accumulates);
+bool summed_matmul(const Tensor& output, const Tensor& a, const Tensor& b);
 bool matmul(const Operand& dst, const Operand& a, const Operand& b,
             const primitives::Epilogue& epilogue);
 bool generate(const Operand& dst, const primitives::Series& series, int64_t first);

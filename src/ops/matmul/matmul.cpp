@@ -55,6 +55,22 @@ Tensor product(std::string_view op, const Tensor& input, const Tensor& other, La
   return output;
 }
 
+Tensor rows_of(const Tensor& batch) { return flatten(batch, 0, -2); }
+Tensor turned(const Tensor& matrices) { return transpose(matrices, -2, -1); }
+
+/// The sum of the products of a batch, as one product. Rows that are ragged tiles must be copied.
+const Op summed_matmul_op(
+    "summed_matmul", +[](const Tensor& output, const Tensor& a, const Tensor& b) {
+      primitives::matmul(output, turned(rows_of(turned(a))), rows_of(b), {});
+    });
+
+Tensor summed_product(const Tensor& a, const Tensor& b, Layout layout) {
+  Tensor output =
+      new_tensor("backward", {a.shape()[-2], b.shape()[-1]}, a.dtype(), layout, a.device());
+  summed_matmul_op(output, a, b);
+  return output;
+}
+
 /// What the gradient of an operand has to be like.
 struct Form {
   explicit Form(const Tensor& operand)
@@ -64,21 +80,21 @@ struct Form {
                       lowest_stride(operand.view().axes[operand.ndim() - 2]) == 1 &&
                       !layout.is_transposed()) {}
 
-  /// `a` times `b`, in the operand's order in memory, so that no copy follows.
-  Tensor of_product(const Tensor& a, const Tensor& b) const {
-    const auto turned = [](const Tensor& x) { return transpose(x, -2, -1); };
+  /// `a` times `b`, in the operand's order in memory, so that no copy follows. With `sums`, the
+  /// products of a batch are added up.
+  Tensor of_product(const Tensor& a, const Tensor& b, bool sums = false) const {
+    const auto times = [&](const Tensor& x, const Tensor& y) {
+      return sums ? summed_product(x, y, layout) : product("backward", x, y, layout);
+    };
     // The result has the dtype on the left, and a weight of block floats has another.
-    return is_transposed && a.dtype() == b.dtype()
-               ? turned(product("backward", turned(b), turned(a), layout))
-               : product("backward", a, b, layout);
+    return is_transposed && a.dtype() == b.dtype() ? turned(times(turned(b), turned(a)))
+                                                   : times(a, b);
   }
 
   Ints sizes;
   Layout layout;
   bool is_transposed;
 };
-
-Tensor rows_of(const Tensor& batch) { return flatten(batch, 0, -2); }
 
 /// Each operand is saved only for the other's gradient.
 autodiff::Rule product_rule(Recorder& recorder, const Tensor& input, const Tensor& other) {
@@ -90,13 +106,14 @@ autodiff::Rule product_rule(Recorder& recorder, const Tensor& input, const Tenso
     const bool is_column = right.sizes.size() == 1;
     Tensor g = is_column ? unsqueeze(grad, -1) : grad;
     if (is_row) g = unsqueeze(g, -2);
+    // A matrix that a whole batch shares gets one sum, not a gradient for each of the batch.
     if (inputs.wanted(0)) {
-      inputs.add(0, left.of_product(g, is_column ? unsqueeze(*b, 0) : transpose(*b, -2, -1)));
+      const Tensor y = is_column ? unsqueeze(*b, 0) : turned(*b);
+      inputs.add(0, left.of_product(g, y, left.sizes.size() <= 2 && g.ndim() > 2 && !is_packed(y)));
     }
     if (inputs.wanted(1)) {
-      Tensor x = is_row ? unsqueeze(*a, 0) : *a;
-      if (right.sizes.size() <= 2) std::tie(x, g) = std::pair(rows_of(x), rows_of(g));
-      const Tensor terms = right.of_product(transpose(x, -2, -1), g);
+      const Tensor x = is_row ? unsqueeze(*a, 0) : *a;
+      const Tensor terms = right.of_product(turned(x), g, right.sizes.size() <= 2 && g.ndim() > 2);
       inputs.add(1, is_column ? squeeze(terms, -1) : terms);
     }
     inputs.add(2, grad);

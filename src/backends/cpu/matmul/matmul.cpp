@@ -10,17 +10,11 @@
 
 namespace tilewise::cpu {
 
-bool matmul(const Operand& dst, const Operand& a, const Operand& b,
-            const primitives::Epilogue& epilogue) {
+namespace {
+
+void multiply_in_blocks(Product product, const primitives::Epilogue& epilogue, const Operand& dst) {
   constexpr int64_t block_rows = 2112;
-  Product product{dst, a, b};
-  if (dst.view.volume() == 0 || product.depth() == 0) return false;
-  product.fold_batch();
-  const auto continue_on_all = [&] { continue_on(dst, epilogue.then, std::identity()); };
-  if (run_if_thin(product, epilogue)) {
-    continue_on_all();
-    return true;
-  }
+  const Operand b = product.b;
   // The continuation's inputs are folded and turned as the result is, if they can be.
   std::vector<Operand> terms;
   for (const Operand& term : epilogue.then.inputs) {
@@ -82,7 +76,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
 
   // Each block of columns reads all of `a`, so with many it is packed once for all.
   std::optional<Storage> packed;
-  if (method == Method::packed && column_blocks > 2 &&
+  if (method == Method::packed && column_blocks > 2 && product.terms == 1 &&
       !Multiplier(b.dtype).reads_in_place({product.a, 0})) {
     const Operand distinct(*product.a.storage, product.a.dtype, without_repeats(product.a.view));
     const Operand copy(packed.emplace(distinct.view.volume() * itemsize(sum_type)), sum_type,
@@ -91,7 +85,7 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
     product.a = {*packed, sum_type, repeated_view(copy.view, product.a.view.extents())};
   }
 
-  const double work = static_cast<double>(batches * columns) *
+  const double work = static_cast<double>(batches * product.terms * columns) *
                       static_cast<double>(product.depth()) * (static_cast<double>(rows) + 8);
   const auto task_at = [&](int64_t index) {
     const int64_t column = index % column_blocks * width;
@@ -105,7 +99,36 @@ bool matmul(const Operand& dst, const Operand& a, const Operand& b,
   parallel_for(
       groups * row_blocks * column_blocks, static_cast<int64_t>(std::min(work, 1e15)),
       [&](int64_t begin, int64_t end) { run_tasks(product, finish, method, task_at, begin, end); });
-  if (!continues) continue_on_all();
+  if (!continues) continue_on(dst, epilogue.then, std::identity());
+}
+
+}  // namespace
+
+bool matmul(const Operand& dst, const Operand& a, const Operand& b,
+            const primitives::Epilogue& epilogue) {
+  Product product{dst, a, b};
+  if (dst.view.volume() == 0 || product.depth() == 0) return false;
+  product.fold_batch();
+  if (run_if_thin(product, epilogue)) {
+    continue_on(dst, epilogue.then, std::identity());
+  } else {
+    multiply_in_blocks(product, epilogue, dst);
+  }
+  return true;
+}
+
+bool summed_matmul(const Tensor& output, const Tensor& a, const Tensor& b) {
+  const int64_t depth = a.shape()[-1];
+  // Each matrix costs a pass over the sums, which a short one does not repay.
+  if (depth < 48 || a.numel() == 0 || b.numel() == 0) return false;
+  const int64_t terms = b.numel() / depth / b.shape()[-1];
+  const auto has_joined_rows = [&](const Tensor& batch, bool turned) {
+    View view = batch.view();
+    if (turned) std::swap(view.axes.back(), view.axes[view.rank() - 2]);
+    return reshape_view(view, {terms * depth, view.axes.back().extent}, true).has_value();
+  };
+  if (has_joined_rows(a, true) && has_joined_rows(b, false)) return false;
+  multiply_in_blocks({output, a, b, terms}, {}, output);
   return true;
 }
 

@@ -21,6 +21,8 @@ struct Product {
   Operand dst;
   Operand a;
   Operand b;
+  /// If `dst` is one matrix, it may be the sum of the products of this many matrices.
+  int64_t terms = 1;
 
   int64_t rows() const { return a.view.axes[a.view.rank() - 2].extent; }
   int64_t depth() const { return a.view.axes.back().extent; }
@@ -53,6 +55,7 @@ struct Product {
   }
 
   Method method() const {
+    if (terms > 1) return Method::packed;
     const Axis& down = b.view.axes[b.view.rank() - 2];
     const Axis& across = b.view.axes.back();
     if (is_block_float(b.dtype)) {

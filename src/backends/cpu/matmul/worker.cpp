@@ -36,12 +36,12 @@ class Worker {
   struct LeftBuffer;
   struct RightBuffer;
 
-  Matrix left_of(const Task& task, int64_t k, int64_t step) const {
-    return Matrix(product_.a, task.batch)
+  Matrix left_of(const Task& task, int64_t k, int64_t step, int64_t term = 0) const {
+    return Matrix(product_.a, task.batch + term)
         .block(task.row, task.rows, k, std::min(step, product_.depth() - k));
   }
-  Matrix right_of(const Task& task, int64_t k, int64_t step) const {
-    return Matrix(product_.b, task.batch)
+  Matrix right_of(const Task& task, int64_t k, int64_t step, int64_t term = 0) const {
+    return Matrix(product_.b, task.batch + term)
         .block(k, std::min(step, product_.depth() - k), task.column, task.columns);
   }
   static Matrix part_of(const Operand& whole, const Task& task) {
@@ -61,7 +61,15 @@ class Worker {
         std::clamp<int64_t>(core_cache_bytes() / 2 / block_columns, 1024, 2048);
     const int64_t step = round_up(ceil_div(depth, ceil_div(depth * size, step_bytes)), 32);
     const bool direct = multiplier_.writes_in_place(part_of(product_.dst, task));
-    const bool keeps_sums = !direct && step < depth;
+    const int64_t in_term = ceil_div(depth, step);
+    const int64_t passes = product_.terms * in_term;
+    const auto left_at = [&](const Task& part, int64_t pass) {
+      return left_of(part, pass % in_term * step, step, pass / in_term);
+    };
+    const auto right_at = [&](const Task& part, int64_t pass) {
+      return right_of(part, pass % in_term * step, step, pass / in_term);
+    };
+    const bool keeps_sums = !direct && passes > 1;
     const Rows all_sums =
         sums_for(keeps_sums ? task.batches * task.rows : panel_rows, task.columns);
     std::byte* const left = scratch<LeftBuffer>(panel_rows * step * size);
@@ -73,25 +81,25 @@ class Worker {
       return Task{task.batch + index / in_matrix,        1,           task.row + row,
                   std::min(panel_rows, task.rows - row), task.column, task.columns};
     };
-    for (int64_t k = 0; k < depth; k += step) {
-      const bool is_last = k + step >= depth;
-      const Matrix b = right_of(task, k, step);
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const bool is_last = pass + 1 == passes;
+      const int64_t next_pass = is_last ? 0 : pass + 1;
+      const Matrix b = right_at(task, pass);
       const Strips strips = multiplier_.strips_of(b, right);
       const int64_t spans = ceil_div(b.rows.extent, span_depth) *
                             ceil_div(task.columns, multiplier_.kernels().strip());
       // The next block of `b` and the next panel of `a` arrive while the sums are computed.
       std::array<Upcoming, 2> upcoming;
       if (!is_last || next) {
-        upcoming[0] = right_of(is_last ? *next : task, is_last ? 0 : k + step, step)
+        upcoming[0] = right_at(is_last ? *next : task, next_pass)
                           .upcoming(spans * task.batches * ceil_div(task.rows, tile_rows));
       }
       for (int64_t index = 0; index < panels; ++index) {
         const Task panel = panel_at(index);
-        Matrix a = left_of(panel, k, step);
+        Matrix a = left_at(panel, pass);
         if (!multiplier_.reads_in_place(a))
           a = multiplier_.matrix_of(multiplier_.rows_of(a, left), panel.rows, b.rows.extent);
-        upcoming[1] = left_of(panel_at((index + 1) % panels),
-                              index + 1 < panels ? k : (is_last ? 0 : k + step), step)
+        upcoming[1] = left_at(panel_at((index + 1) % panels), index + 1 < panels ? pass : next_pass)
                           .upcoming(spans * ceil_div(panel.rows, tile_rows));
         const Rows sums = all_sums.from(
             keeps_sums ? (panel.batch - task.batch) * task.rows + panel.row - task.row : 0);
@@ -99,7 +107,7 @@ class Worker {
             direct ? part_of(product_.dst, panel)
                    : multiplier_.matrix_of(sums, panel.rows, task.columns),
             a, strips,
-            {.adds = k > 0,
+            {.adds = pass > 0,
              .bias =
                  is_last && finish_.bias != nullptr ? finish_.bias + task.column * size : nullptr,
              .upcoming = &upcoming});
