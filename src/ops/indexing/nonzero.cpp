@@ -68,7 +68,7 @@ const Op nonzero_op(
 }  // namespace
 
 Tensor nonzero(const Tensor& input) {
-  const Tensor rows = nonzero_op(input);
+  Tensor rows = nonzero_op(input);
   if (rows.layout() == input.layout()) return rows;
   return new_tensor("nonzero", rows.shape().sizes(), int64, input.layout(), input.device())
       .copy_(rows);

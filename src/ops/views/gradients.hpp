@@ -8,7 +8,7 @@ namespace tilewise {
 
 /// The rule of a view of a part of the input. `select` takes that part of any tensor of its shape.
 template <class Select>
-autodiff::Rule added_to_part(Select select) {
+autodiff::Rule added_to_part(const Select& select) {
   return [select](const Tensor& grad, Inputs& inputs) { inputs.add_at(0, select, grad); };
 }
 
