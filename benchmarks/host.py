@@ -91,7 +91,9 @@ def report_convert(copies: int, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source, target = Path(scratch, "model.safetensors"), Path(scratch, "out")
         tw.save(source, {str(i): it for i, it in enumerate(tensors)})
-        commands: dict[str, list[str | Path]] = {"cp": ["cp", "--reflink=never", source]}
+        # Like convert, the copy waits for the disk.
+        copy = 'cp --reflink=never "$0" "$1" && sync "$1"/*'
+        commands: dict[str, list[str | Path]] = {"cp": ["sh", "-c", copy, source]}
         for dtype in ["bfloat16", "bfloat8_b", "float32"]:
             commands[dtype] = [*TILEWISE, "convert", "--dtype", dtype, source]
         turns = [[timed(it, target) for it in commands.values()] for _ in range(rounds)]
