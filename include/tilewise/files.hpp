@@ -42,7 +42,8 @@ struct Rounding {
   double relative_error = 0;
 };
 
-/// Saves `tensor.to(Layout::tile(), dtype)` without ever holding it. A caller that writes many
+/// Saves `tensor.to(Layout::tile(), dtype)` without ever holding it, except that a finite value
+/// which would become infinite becomes the largest finite one. A caller that writes many
 /// files may turn `waits_for_disk` off, and sync them all before it relies on any.
 Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor, DType dtype,
                               bool waits_for_disk = true);

@@ -27,7 +27,7 @@ struct Operand {
   DType dtype;
   View view;
   /// Whether the rest of the storage is padding, which `map` may fill with anything.
-  bool owns_storage = false;
+  bool may_write_padding = false;
 };
 
 struct Transfer {

@@ -1,5 +1,7 @@
 #include "bindings/casters.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 namespace tilewise::python {
@@ -51,6 +53,16 @@ bool read_ints(nb::handle source, Ints& values) noexcept {
     if (!read_int(PySequence_Fast_GET_ITEM(items.ptr(), i), values)) return false;
   }
   return true;
+}
+
+Ints spread_ints(std::string_view op, const nb::args& args) {
+  Ints values;
+  if (!read_ints(args, values)) {
+    throw TypeError(
+        fmt::format("{}: expected integers of at most 64 bits, or one sequence of them, not {}", op,
+                    nb::repr(args).c_str()));
+  }
+  return values;
 }
 
 std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept {

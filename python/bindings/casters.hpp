@@ -16,6 +16,8 @@ namespace nb = nanobind;
 
 /// Reads an integer, or a sequence of them. Bools and floats are not integers.
 bool read_ints(nb::handle source, Ints& values) noexcept;
+/// The integers of a call such as `x.permute(1, 0)`.
+Ints spread_ints(std::string_view op, const nb::args& args);
 std::optional<Scalar> read_scalar(nb::handle source, bool convert) noexcept;
 nb::object to_python(const Scalar& scalar);
 nb::tuple to_python(const Ints& values);

@@ -1,22 +1,10 @@
 #include "bindings/ops.hpp"
 
-#include <fmt/format.h>
-
 namespace tilewise::python {
 
 std::vector<OpFamily::Bind>& OpFamily::all() {
   static std::vector<Bind> families;
   return families;
-}
-
-Ints spread_ints(std::string_view op, const nb::args& args) {
-  Ints values;
-  if (!read_ints(args, values)) {
-    throw TypeError(
-        fmt::format("{}: expected integers of at most 64 bits, or one sequence of them, not {}", op,
-                    nb::repr(args).c_str()));
-  }
-  return values;
 }
 
 }  // namespace tilewise::python

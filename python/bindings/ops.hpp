@@ -60,9 +60,6 @@ inline auto to_python(const OptionalTensors& results, Held /*input*/ = {}) {
   return nb::typed<nb::tuple, OptionalTensor, nb::ellipsis>(nb::tuple(nb::cast(results)));
 }
 
-/// The integers of a call such as `x.permute(1, 0)`.
-Ints spread_ints(std::string_view op, const nb::args& args);
-
 using DeviceLike = std::variant<Device, std::string_view>;
 
 inline Options options_of(std::optional<DType> dtype, std::optional<Layout> layout,

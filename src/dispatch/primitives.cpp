@@ -103,7 +103,7 @@ void copy(std::span<const Transfer> transfers) {
 void map(const Operand& dst, const Program& program, std::span<const Operand> inputs) {
   Residents here("map", dst.device());
   inputs = here(inputs);
-  if (!dst.owns_storage || !map_over_padding(dst, program, inputs))
+  if (!dst.may_write_padding || !map_over_padding(dst, program, inputs))
     map_op.on(dst.device(), dst, program, inputs);
 }
 

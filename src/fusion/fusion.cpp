@@ -110,7 +110,7 @@ void run_chain(const Tensor& output, bool is_new, const Chain& chain) {
     return;
   }
   Operand result(output);
-  result.owns_storage = is_new;
+  result.may_write_padding = is_new;
   primitives::map(result, chain.program, operands_of(chain.sources));
 }
 

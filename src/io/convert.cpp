@@ -4,6 +4,7 @@
 #include <tilewise/ops.hpp>
 
 #include "core/arithmetic.hpp"
+#include "core/dtype_kinds.hpp"
 #include "core/parallel.hpp"
 #include "io/sections.hpp"
 #include "io/tensorbin.hpp"
@@ -56,6 +57,12 @@ Errors errors_of(const Tensor& values, const Tensor& rounded) {
   return measure(where(finite, errors, 0).to(float64), where(finite, values, 0).to(float64));
 }
 
+/// Masks use the lowest float32, which would round to -inf, and then give NaN in a softmax.
+Tensor rounded_to_finite(const Tensor& values, DType dtype) {
+  const double largest = largest_finite(dtype);
+  return where(isfinite(values), clamp(values, -largest, largest), values).to(dtype);
+}
+
 }  // namespace
 
 Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& tensor, DType dtype,
@@ -78,9 +85,13 @@ Rounding convert_to_tensorbin(const std::filesystem::path& path, const Tensor& t
     for (Part& part : std::span(parts).subspan(begin, end - begin)) {
       const DType read = rounds && tensor.dtype() != float64 ? float32 : tensor.dtype();
       const Tensor exact = part.values.to({layout, read, Device::cpu()});
-      const Tensor rounded = exact.to(dtype);
-      io::write_tensorbin_data(file, part.position, rounded);
+      Tensor rounded = exact.to(dtype);
       if (rounds) part.errors = errors_of(exact, rounded);
+      if (!std::isfinite(part.errors.largest)) {
+        rounded = rounded_to_finite(exact, dtype);
+        part.errors = errors_of(exact, rounded);
+      }
+      io::write_tensorbin_data(file, part.position, rounded);
     }
   });
   file.commit(waits_for_disk);

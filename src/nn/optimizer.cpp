@@ -2,6 +2,7 @@
 #include <tilewise/ops/creation.hpp>
 #include <tilewise/optim.hpp>
 
+#include "core/dtype_kinds.hpp"
 #include "nn/update.hpp"
 #include "ops/support.hpp"
 
@@ -75,7 +76,7 @@ void Optimizer::step(Slot& slot, const Tensor& grad) const {
   const Tensor& parameter = slot.parameter;
   const bool is_sgd = algorithm_ == Algorithm::sgd;
   const bool had_first = slot.kept[1].has_value();
-  const std::array needed{itemsize(parameter.dtype()) == 2, !is_sgd || settings.momentum != 0,
+  const std::array needed{is_half_float(parameter.dtype()), !is_sgd || settings.momentum != 0,
                           !is_sgd};
   std::array<OptionalTensor, 3> kept;
   for (std::size_t i = 0; i < kept.size(); ++i) {

@@ -33,7 +33,7 @@ void run_program(const Tensor& output, bool is_new, const Program& program,
     if (input->shape() != output.shape()) view = repeated_view(view, output.shape().sizes());
   }
   Operand result(output);
-  result.owns_storage = is_new;
+  result.may_write_padding = is_new;
   primitives::map(result, program, operands);
 }
 

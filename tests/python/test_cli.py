@@ -81,6 +81,25 @@ def test_huge_values_are_measured_and_not_lost(command):
         command("convert tiles back.safetensors")
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "bfloat8_b"])
+def test_the_ends_of_float32_stay_finite(command, dtype):
+    lowest = torch.finfo(torch.float32).min
+    save_file({"mask": torch.tensor([lowest, -lowest, 0])}, "mask.safetensors")
+    assert "inf" not in command(f"convert mask.safetensors tiles --dtype {dtype}")
+    found = tw.load("tiles/mask.tensorbin").tolist()
+    assert found == pytest.approx([lowest, -lowest, 0], rel=2**-7)
+    command("convert mask.safetensors wide --dtype float32")
+    with pytest.raises(SystemExit, match="too large for bfloat16"):
+        command("convert wide back.safetensors --dtype bfloat16")
+
+
+def test_a_float64_beyond_float32_is_refused(command, tmp_path):
+    save_file({"far": torch.tensor([1e300], dtype=torch.float64)}, "far.safetensors")
+    with pytest.raises(SystemExit, match="'far' has values too large for float32"):
+        command("convert far.safetensors tiles")
+    assert not (tmp_path / "tiles").exists()
+
+
 def test_overwriting_leaves_no_old_weights_and_the_source_stays_in_reach(command, tmp_path):
     command("convert . .")
     (tmp_path / "other.tensorbin").write_text("not ours")

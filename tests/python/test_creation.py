@@ -17,6 +17,11 @@ def test_constants(shape, dtype, layout):
     assert tw.empty_like(ones, dtype=tw.int8).shape == shape
 
 
+@pytest.mark.parametrize("like", [tw.empty_like, tw.zeros_like, tw.ones_like])
+def test_like_keeps_the_order_in_memory(like, layout):
+    assert like(tw.zeros(40, 70, layout=layout).T).T.is_contiguous()
+
+
 def test_default_dtypes():
     assert [tw.full((), value).dtype for value in (True, 1, 1.0)] == [tw.bool, tw.int64, tw.float32]
     assert tw.zeros(2, 3).dtype is tw.rand(2).dtype is tw.empty(()).dtype is tw.float32

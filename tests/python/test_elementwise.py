@@ -408,6 +408,12 @@ def test_long_runs_of_exact_steps_give_what_plain_loops_give(name, dtype, layout
         assert (np.signbit(found[is_zero]) == np.signbit(expected[is_zero])).all()
 
 
+@pytest.mark.parametrize("name", ["tril", "triu"])
+def test_a_triangle_names_itself_in_errors(name):
+    with pytest.raises(ValueError, match=f"^{name}: "):
+        getattr(tw, name)(tw.ones(2, 2), out=tw.ones(3))
+
+
 @cpu_only
 @pytest.mark.parametrize("name", ["tril", "triu"])
 @pytest.mark.parametrize("shape", [(2, 1100, 70), (33, 1025), (1030, 1024)])

@@ -41,6 +41,7 @@ SIZES = [
     ((23, 70), (70, 600)),
     ((700, 300), (300, 2)),
     ((800, 800), (800, 801)),
+    ((53, 2501), (2501, 841)),
     ((3, 50, 100), (100, 70)),
     ((4, 64, 40), (40, 96)),
     ((30, 40, 4, 4), (40, 4, 1)),
@@ -57,6 +58,14 @@ def test_each_method_with_all_four_transposes(left, right, dtype, layout):
     x, y = normal(left, dtype), normal(right, dtype, 1)
     for flips in itertools.product([False, True], repeat=2):
         assert_product(stored(x, layout, flips[0]) @ stored(y, layout, flips[1]), x, y)
+
+
+@cpu_only
+def test_an_odd_depth_takes_nothing_from_the_product_before(layout):
+    nan = tw.full((130, 130), np.nan, dtype=tw.bfloat16, layout=layout)
+    assert (nan @ nan).isnan().all()
+    x, y = normal((40, 37), tw.bfloat16), normal((37, 144), tw.bfloat16, 1)
+    assert_product(make(x, layout) @ make(y, layout), x, y)
 
 
 @pytest.mark.parametrize("dtype", [tw.int8, tw.int32, tw.int64, tw.uint64])

@@ -592,6 +592,12 @@ def test_new_tensors(form):
         assert (it.shape, it.dtype, it.layout, it.device()) == (shape, *form, DEVICE)
 
 
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.float32])
+def test_rand_stays_below_its_bound(dtype):
+    values = ttnn.to_torch(ttnn.rand([1000, 100], DEVICE, dtype=dtype, low=1, high=2, seed=1))
+    assert 1 <= values.min() < values.max() < 2
+
+
 @every_form
 def test_preallocated_outputs(form):
     x, out = put([X, Y], *form)

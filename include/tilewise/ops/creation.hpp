@@ -31,19 +31,19 @@ Tensor rand(const Shape& shape, const Options& options = {});
 /// @python function
 Tensor randn(const Shape& shape, const Options& options = {});
 
-/// `empty` with the input's shape.
+/// `empty` with the input's shape. Its dims keep their order in memory, as in PyTorch.
 /// @python function
 Tensor empty_like(const Tensor& input, const Options& options = {});
 
-/// `zeros` with the input's shape.
+/// `empty_like`, filled with 0.
 /// @python function
 Tensor zeros_like(const Tensor& input, const Options& options = {});
 
-/// `ones` with the input's shape.
+/// `empty_like`, filled with 1.
 /// @python function
 Tensor ones_like(const Tensor& input, const Options& options = {});
 
-/// `full` with the input's shape.
+/// `empty_like`, filled with a value.
 /// @python function
 Tensor full_like(const Tensor& input, const Scalar& fill_value, const Options& options = {});
 

@@ -39,6 +39,11 @@ def _refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
             raise FileExistsError(f"{path} exists; --overwrite replaces it")
 
 
+def _refuse_overflow(name: str, values: tw.Tensor, dtype: tw.DType, advice: str) -> None:
+    if (values.to(dtype).isinf() & values.isfinite()).any():
+        raise ValueError(f"{name!r} has values too large for {dtype.name}{advice}")
+
+
 def _to_safetensors(
     checkpoint: Checkpoint, target: Path, dtype: tw.DType | None, overwrite: bool
 ) -> None:
@@ -47,10 +52,11 @@ def _to_safetensors(
     _refuse_existing([target], overwrite)
     floats = [name for name, it in checkpoint.tensors.items() if it.dtype.is_floating_point]
     dtypes = checkpoint.dtypes | (dict.fromkeys(floats, dtype) if dtype else {})
-    for name in (name for name in floats if dtypes.get(name) is tw.float16):
-        values = checkpoint.tensors[name].float()
-        if (values.half().isinf() & values.isfinite()).any():
-            raise ValueError(f"{name!r} has values too large for float16; try --dtype bfloat16")
+    for name in floats:
+        values = checkpoint.tensors[name]
+        wanted = dtypes.get(name, values.dtype)
+        if wanted is tw.float16 or (wanted, values.dtype) == (tw.bfloat16, tw.float32):
+            _refuse_overflow(name, values.float(), wanted, "; try --dtype float32")
     count = len(checkpoint.tensors)
     target.parent.mkdir(parents=True, exist_ok=True)
     _native._save_safetensors(target, checkpoint.tensors, checkpoint.metadata, dtypes)
@@ -105,6 +111,8 @@ def _to_tiles(checkpoint: Checkpoint, folder: Path, dtype: tw.DType, overwrite: 
             cast_exactly(tensors[name], INTEGERS[tensors[name].dtype])
         except ValueError as error:
             raise ValueError(f"in {name!r}, {error}, the widest that TT-NN has") from None
+    for name in [name for name, it in tensors.items() if it.dtype is tw.float64]:
+        _refuse_overflow(name, tensors[name], tw.float32, ", the widest that TT-NN has")
     dtypes = {name: it.dtype.name for name, it in tensors.items()}
     index = {"weight_map": files, "dtypes": dtypes, "safetensors_metadata": checkpoint.metadata}
 

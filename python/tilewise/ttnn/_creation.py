@@ -120,7 +120,11 @@ def rand(
 
     def draw(sizes: Sizes) -> tw.Tensor:
         shares = tw.rand(list(sizes), dtype=drawn, layout=core_layout(layout))
-        return shares if (low, high) == (0, 1) else shares.float().mul_(high - low).add_(low)
+        if (low, high) == (0, 1):
+            return shares
+        values = shares.float().mul_(high - low).add_(low).to(drawn)
+        # What rounds up to `high` is as much as `low` lacks.
+        return values.masked_fill_(values.float() >= high, low) if low < high else values
 
     def put(values: tw.Tensor, place: Device | None) -> Tensor:
         return Tensor.wrap(values.to(stored), place, memory_config)

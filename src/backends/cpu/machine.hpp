@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tilewise/dtype.hpp>
+#include "core/dtype_kinds.hpp"
 
 namespace tilewise::cpu {
 
@@ -9,11 +9,6 @@ std::int64_t instruction_set_id();
 
 /// The float32 lanes of a vector of the instruction set in use.
 int vector_lanes();
-
-/// Whether kernels load this dtype straight into float32 lanes.
-constexpr bool is_narrow_float(DType dtype) {
-  return dtype == float32 || dtype == bfloat16 || dtype == float16;
-}
 
 /// The size of one core's L2 cache.
 std::int64_t core_cache_bytes();

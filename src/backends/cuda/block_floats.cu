@@ -1,5 +1,6 @@
 #include "backends/cuda/lanes.cuh"
 #include "backends/cuda/scratch.hpp"
+#include "core/dtype_kinds.hpp"
 #include "layout/block_float.hpp"
 
 namespace tilewise::cuda {
@@ -39,10 +40,6 @@ __global__ void encode(Span values, BlockCodec codec, int64_t start, int64_t cou
   store(codes, codec.has_nibbles() ? words[0] | words[1] << 32 : words[0]);
   if (!codec.has_nibbles()) store(codes + 8, words[1]);
   if ((offset & (codec.tile_elements() - 1)) == 0) codec.clear_gap(start + offset);
-}
-
-bool is_narrow_float(DType dtype) {
-  return dtype == float32 || dtype == bfloat16 || dtype == float16;
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ Tensor empty_like(const Tensor& input, const Options& options) {
 }
 
 Tensor full_like(const Tensor& input, const Scalar& fill_value, const Options& options) {
-  return full(input.shape(), fill_value, like(input, options));
+  encode("full_like", fill_value, options.dtype.value_or(input.dtype()));
+  return empty_like(input, options).fill_(fill_value);
 }
 
 Tensor zeros_like(const Tensor& input, const Options& options) {

@@ -1,7 +1,9 @@
 #include <tilewise/ops/creation.hpp>
 #include <tilewise/ops/logic.hpp>
 
+#include "core/dtype_kinds.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/elementwise/fill_where.hpp"
 
 namespace tilewise {
 namespace {
@@ -14,11 +16,7 @@ template <Opcode opcode>
 constexpr auto on_truth =
     [](In first, const auto&... second) { return first.logic(opcode, second...); };
 
-double largest_finite(DType dtype) {
-  if (dtype == float16) return 65504;
-  if (dtype == bfloat16 || is_block_float(dtype)) return 0x1.FEp127;
-  return dtype == float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-}
+}  // namespace
 
 Tensor fill_where(std::string_view op, const Tensor& input, const Tensor& mask, const Value& value,
                   const Out& out) {
@@ -44,8 +42,6 @@ Tensor fill_where(std::string_view op, const Tensor& input, const Tensor& mask, 
         return Slopes{choose(masked, 0, g), 0, choose(masked, g, 0)};
       });
 }
-
-}  // namespace
 
 Tensor eq(const Value& input, const Value& other, const Out& out) {
   return elementwise("eq", comparing, {input, other}, out, instruction<Opcode::eq>);

@@ -2,14 +2,17 @@
 
 #include "core/arithmetic.hpp"
 #include "ops/block_floats.hpp"
+#include "ops/elementwise/fill_where.hpp"
 #include "ops/support.hpp"
 
 namespace tilewise {
 namespace {
 
 /// Zeros the elements beyond `diagonal`: above it for the `lower` triangle, else below.
-Tensor masked(const Tensor& input, int64_t diagonal, bool lower, const Out& out) {
-  if (input.numel() == 0) return masked_fill(input, zeros({}, {bool_, input.device()}), false, out);
+Tensor masked(std::string_view op, const Tensor& input, int64_t diagonal, bool lower,
+              const Out& out) {
+  if (input.numel() == 0)
+    return fill_where(op, input, zeros({}, {bool_, input.device()}), false, out);
   const int64_t height = input.shape()[-2];
   const int64_t width = input.shape()[-1];
   // The mask is constant along each diagonal, so it is a view of one vector. That runs the way that
@@ -21,7 +24,7 @@ Tensor masked(const Tensor& input, int64_t diagonal, bool lower, const Out& out)
   const Tensor diagonals = lower ? gt(offsets, diagonal) : lt(offsets, diagonal);
   const View mask{.base = -way * first,
                   .axes = {Axis::plain(height, -way), Axis::plain(width, way)}};
-  return masked_fill(input, diagonals.with_view(mask), false, out);
+  return fill_where(op, input, diagonals.with_view(mask), false, out);
 }
 
 /// Parts that the diagonal does not cross are only copied or cleared.
@@ -34,7 +37,7 @@ void write_triangle(const Tensor& dst, const Tensor& src, int64_t diagonal, bool
   } else if (lower ? diagonal <= -height : diagonal >= width) {
     dst.fill_(false);
   } else if (std::max(height, width) <= largest_side) {
-    masked(src, diagonal, lower, dst);
+    masked(lower ? "tril" : "triu", src, diagonal, lower, dst);
   } else {
     const int dim = height >= width ? -2 : -1;
     const int64_t half = round_up(src.shape()[dim] / 2, Layout::default_tile_size);
@@ -50,7 +53,7 @@ Tensor triangle(std::string_view op, const Tensor& input, int64_t diagonal, bool
   if (input.ndim() < 2) fail(op, "shape {} has fewer than 2 dims", text(input.shape()));
   const int64_t side = std::max(input.shape()[-2], input.shape()[-1]);
   if (out || is_packed(input) || !input.device().is_host() || side < 1024)
-    return masked(input, diagonal, lower, out);
+    return masked(op, input, diagonal, lower, out);
   const Tensor output = new_ordered_like(op, input, input.dtype());
   write_triangle(output, input.detach(), diagonal, lower);
   return derived(op, input, output, [&] {

@@ -2,6 +2,7 @@
 
 #include <tilewise/ops.hpp>
 
+#include "core/dtype_kinds.hpp"
 #include "ops/block_floats.hpp"
 #include "ops/indexing/indices.hpp"
 #include "ops/support.hpp"

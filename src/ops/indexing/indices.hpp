@@ -16,7 +16,4 @@ Tensor numbered(const Shape& shape, Device device);
 /// `nonzero`, but row-major whatever the input is.
 Tensor nonzero_rows(const Tensor& input);
 
-/// Whether a sum in this dtype would stall, and so must be kept in float32.
-constexpr bool is_half_float(DType dtype) { return dtype == bfloat16 || dtype == float16; }
-
 }  // namespace tilewise

@@ -221,7 +221,7 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
   }
 
   PlanKey key;
-  Gaps gaps = dst.owns_storage ? Gaps::written : Gaps::computed;
+  Gaps gaps = dst.may_write_padding ? Gaps::written : Gaps::computed;
   if (has_slow_values(program)) gaps = Gaps::skipped;
   key.add(static_cast<int>(dst.dtype) << 3 | static_cast<int>(streams) << 2 |
           static_cast<int>(gaps));

@@ -15,9 +15,25 @@ namespace {
 // With 32 registers a tile has 24 vectors of sums, and with 16 it has 12.
 constexpr int tile_vectors = HWY_MAX_BYTES == 64 || HWY_ARCH_ARM ? 4 : 2;
 
+/// Two bfloat16 in a float32 lane.
+struct Pair;
+
+template <class T, class V>
+HWY_INLINE V multiply_add(V a, V b, V sum) {
+  if constexpr (std::is_same_v<T, Pair>) {
+    // Highway 1.0.3 has no target with this instruction.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  } else if constexpr (std::is_integral_v<T>) {
+    return sum + a * b;
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
 template <class T, class D>
 HWY_INLINE hn::Vec<D> load_operand(D d, const std::byte* from) {
-  if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
+  if constexpr (std::is_same_v<T, hn::TFromD<D>> || std::is_same_v<T, Pair>) {
     return load_vector(d, from);
   } else {
     return load_floats<T>(d, from);
@@ -59,13 +75,8 @@ void multiply_tile(const TileCall& call) {
     for (int r = 0; r < Rows; ++r) {
       const auto factor = hn::Set(d, load<Sum>(a[r] + k));
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) {
-        if constexpr (std::is_integral_v<Sum>) {
-          sums[r][v] += factor * columns[v];
-        } else {
-          sums[r][v] = hn::MulAdd(factor, columns[v], sums[r][v]);
-        }
-      }
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = multiply_add<T>(factor, columns[v], sums[r][v]);
     }
     k += a_step;
     row += b_stride;
@@ -163,12 +174,14 @@ template <class Sum, class T, int Index = 0>
 void add_kernels(MatmulKernels& kernels) {
   constexpr int rows = Index / tile_vectors + 1;
   constexpr int vectors = Index % tile_vectors + 1;
+  constexpr bool in_pairs = std::is_same_v<T, Pair>;
   if constexpr (std::is_same_v<Sum, std::uint64_t>) {
     kernels.tiles[rows - 1][vectors - 1] = multiply_integer_tile<rows, vectors>;
   } else {
-    kernels.tiles[rows - 1][vectors - 1] = multiply_tile<Sum, Sum, rows, vectors, false>;
+    kernels.tiles[rows - 1][vectors - 1] =
+        multiply_tile<Sum, std::conditional_t<in_pairs, T, Sum>, rows, vectors, false>;
   }
-  if constexpr (std::is_same_v<Sum, float> && vectors == tile_vectors) {
+  if constexpr (std::is_same_v<Sum, float> && !in_pairs && vectors == tile_vectors) {
     kernels.streaming_tiles[rows - 1] = multiply_tile<Sum, T, rows, vectors, true>;
     if constexpr (rows <= DotCall::most_rows) kernels.dots[rows - 1] = multiply_dots<T, rows>;
   }
@@ -201,6 +214,15 @@ const MatmulKernels* select_matmul(DType b) {
   return select_by_float<SelectFloat>(b);
 }
 
+const MatmulKernels* select_pairs() {
+#if HWY_ARCH_X86 && HWY_MAX_BYTES == 64
+  // Intel's cores have the instruction too, but at no more than the rate of float32.
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16"))
+    return kernels_for<float, Pair>();
+#endif
+  return nullptr;
+}
+
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -208,8 +230,10 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(select_matmul);
+HWY_EXPORT(select_pairs);
 
 const MatmulKernels& matmul_kernels(DType b) { return *HWY_DYNAMIC_DISPATCH(select_matmul)(b); }
+const MatmulKernels* pair_kernels() { return HWY_DYNAMIC_DISPATCH(select_pairs)(); }
 
 }  // namespace tilewise::cpu
 #endif

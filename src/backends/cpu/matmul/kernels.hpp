@@ -92,4 +92,8 @@ struct MatmulKernels {
 };
 const MatmulKernels& matmul_kernels(DType b);
 
+/// Null unless the processor multiplies bfloat16 faster than float32. It has only `tiles`, whose
+/// elements of `a` and `b` are pairs of bfloat16 that follow each other in depth.
+const MatmulKernels* pair_kernels();
+
 }  // namespace tilewise::cpu

@@ -12,6 +12,8 @@ namespace tilewise::cpu {
 
 namespace {
 
+/// `dst` has the shape of the epilogue's inputs, which `product.dst` loses when its batch is
+/// folded.
 void multiply_in_blocks(Product product, const primitives::Epilogue& epilogue, const Operand& dst) {
   constexpr int64_t block_rows = 2112;
   const Operand b = product.b;
@@ -76,13 +78,20 @@ void multiply_in_blocks(Product product, const primitives::Epilogue& epilogue, c
 
   // Each block of columns reads all of `a`, so with many it is packed once for all.
   std::optional<Storage> packed;
-  if (method == Method::packed && column_blocks > 2 && product.terms == 1 &&
-      !Multiplier(b.dtype).reads_in_place({product.a, 0})) {
+  const auto dtype_to_pack = [&]() -> std::optional<DType> {
+    if (method != Method::packed || column_blocks <= 2 || product.terms > 1) return std::nullopt;
+    const Multiplier multiplier = product.multiplier(method);
+    const Matrix a(product.a, 0);
+    const bool has_runs = a.dtype == multiplier.packed_dtype() && lowest_stride(a.columns) == 1;
+    if (has_runs || multiplier.reads_in_place(a)) return std::nullopt;
+    return multiplier.packed_dtype();
+  };
+  if (const std::optional<DType> dtype = dtype_to_pack()) {
     const Operand distinct(*product.a.storage, product.a.dtype, without_repeats(product.a.view));
-    const Operand copy(packed.emplace(distinct.view.volume() * itemsize(sum_type)), sum_type,
+    const Operand copy(packed.emplace(distinct.view.volume() * itemsize(*dtype)), *dtype,
                        dense_view(distinct.view.extents()));
     copy_one(copy, distinct);
-    product.a = {*packed, sum_type, repeated_view(copy.view, product.a.view.extents())};
+    product.a = {*packed, *dtype, repeated_view(copy.view, product.a.view.extents())};
   }
 
   const double work = static_cast<double>(batches * product.terms * columns) *

@@ -94,7 +94,10 @@ void BlockCopier::from_rows(const Matrix& dst, Rows src, DType dtype) {
   copy(dst.data, dst.dtype, view_of(dst), src.data, dtype, view_of(src, dst, dtype));
 }
 
-Multiplier::Multiplier(DType b) : kernels_(matmul_kernels(b)), dtype_(sum_type(b)) {}
+Multiplier::Multiplier(DType b, bool in_pairs)
+    : kernels_(in_pairs ? *pair_kernels() : matmul_kernels(b)),
+      dtype_(sum_type(b)),
+      in_pairs_(in_pairs) {}
 
 Rows Multiplier::rows_of(const Matrix& a, std::byte* buffer) {
   if (a.dtype == dtype_ && is_row_major(a)) return {a.data, a.rows.stride() * size()};
@@ -103,36 +106,52 @@ Rows Multiplier::rows_of(const Matrix& a, std::byte* buffer) {
   return packed;
 }
 
+Matrix Multiplier::panel_of(const Matrix& a, std::byte* buffer) {
+  if (reads_in_place(a)) return a;
+  const int64_t depth = a.columns.extent;
+  if (!in_pairs_) return matrix_of(rows_of(a, buffer), a.rows.extent, depth);
+  const Rows pairs{buffer, steps(depth) * size()};
+  for (int64_t row = 0; depth % 2 != 0 && row < a.rows.extent; ++row)
+    std::memset(pairs.from(row + 1, -size()).data, 0, size());
+  copier_.to_rows(pairs, bfloat16, a);
+  return matrix_of(pairs, a.rows.extent, steps(depth));
+}
+
 Strips Multiplier::strips_of(const Matrix& b, std::byte* buffer) {
   const int64_t depth = b.rows.extent;
   const int64_t strip = kernels_.strip();
-  const int64_t strip_bytes = strip * size();
+  const int64_t row_bytes = strip * size();
   // A narrow matrix is as good as packed.
   if (b.dtype == dtype_ && is_row_major(b) && b.columns.extent % kernels_.lanes == 0 &&
       std::abs(b.rows.stride()) <= 2 * strip) {
-    return {b.data, b.rows.stride() * size(), strip_bytes};
+    return {b.data, b.rows.stride() * size(), row_bytes};
   }
-  const int64_t whole = b.columns.extent / strip;
-  const int64_t left = b.columns.extent % strip;
-  const int64_t period = b.columns.period();
-  // One copy makes all whole strips if they are alike, and so follows the source's order.
-  const bool alike = strip % period == 0;
-  for (int64_t first = 0; first < whole; first += alike ? whole : 1) {
-    const Matrix part = b.block(0, depth, first * strip, strip);
-    const int64_t count = alike ? whole : 1;
-    const View to{.axes = {Axis::plain(count, depth * strip), Axis::plain(depth, strip),
-                           Axis::plain(strip, 1)}};
+  const int64_t strip_bytes = steps(depth) * row_bytes;
+  const Axis down = in_pairs_ ? Axis{.extent = depth, .strides = {1, 0, 2 * strip}, .bits = {1, 0}}
+                              : Axis::plain(depth, strip);
+  const auto pack = [&](int64_t first, int64_t count, int64_t columns) {
+    const Matrix part = b.block(0, depth, first * strip, columns);
+    View to{.axes = {Axis::plain(count, strip_bytes / itemsize(packed_dtype())), down,
+                     Axis::plain(columns, in_pairs_ ? 2 : 1)}};
+    normalize(to.axes[1]);
     const View from{.axes = {Axis::plain(count, b.columns.offset(strip) - b.columns.offset(0)),
                              part.rows, part.columns}};
-    copier_.copy(buffer + first * depth * strip_bytes, dtype_, to, part.data, b.dtype, from);
-  }
+    copier_.copy(buffer + first * strip_bytes, packed_dtype(), to, part.data, b.dtype, from);
+  };
+  const int64_t whole = b.columns.extent / strip;
+  const int64_t left = b.columns.extent % strip;
+  // The last pair of an odd depth ends in 0.
+  for (int64_t i = 1; in_pairs_ && depth % 2 != 0 && i <= ceil_div(b.columns.extent, strip); ++i)
+    std::memset(buffer + i * strip_bytes - row_bytes, 0, row_bytes);
+  // One copy makes all whole strips if they are alike, and so follows the source's order.
+  const int64_t alike = strip % b.columns.period() == 0 ? whole : 1;
+  for (int64_t first = 0; first < whole; first += alike) pack(first, alike, strip);
   if (left > 0) {
     // The spare columns are computed and thrown away. Stale subnormal numbers would slow that down.
-    std::byte* const last = buffer + whole * depth * strip_bytes;
-    if (left % kernels_.lanes != 0) std::memset(last, 0, depth * strip_bytes);
-    copier_.to_rows({last, strip_bytes}, dtype_, b.block(0, depth, whole * strip, left));
+    if (left % kernels_.lanes != 0) std::memset(buffer + whole * strip_bytes, 0, strip_bytes);
+    pack(whole, 1, left);
   }
-  return {buffer, strip_bytes, depth * strip_bytes};
+  return {buffer, row_bytes, strip_bytes};
 }
 
 bool Multiplier::reads_in_place(const Matrix& a) const {

@@ -77,11 +77,16 @@ class BlockCopier {
 /// Packs and multiplies blocks on one thread.
 class Multiplier {
  public:
-  explicit Multiplier(DType b);
+  /// `in_pairs` is for `pair_kernels`.
+  explicit Multiplier(DType b, bool in_pairs = false);
 
   static DType sum_type(DType b) { return b == uint64 ? int64 : compute_type(b); }
   DType dtype() const { return dtype_; }
   int64_t size() const { return itemsize(dtype_); }
+  /// Of the copies of `a` and `b`.
+  DType packed_dtype() const { return in_pairs_ ? bfloat16 : dtype_; }
+  /// The steps that kernels take through `depth`.
+  int64_t steps(int64_t depth) const { return in_pairs_ ? ceil_div(depth, 2) : depth; }
   const MatmulKernels& kernels() const { return kernels_; }
   BlockCopier& copier() { return copier_; }
   /// `columns`, rounded up to whole strips.
@@ -89,6 +94,8 @@ class Multiplier {
 
   /// `a` where it is if kernels can read it there, else as a copy in `buffer`.
   Rows rows_of(const Matrix& a, std::byte* buffer);
+  /// The same in any form that kernels can read. Its columns are `steps`.
+  Matrix panel_of(const Matrix& a, std::byte* buffer);
   /// The same for `b`. The buffer has room for whole strips.
   Strips strips_of(const Matrix& b, std::byte* buffer);
 
@@ -108,6 +115,7 @@ class Multiplier {
  private:
   const MatmulKernels& kernels_;
   DType dtype_;
+  bool in_pairs_;
   BlockCopier copier_;
 };
 

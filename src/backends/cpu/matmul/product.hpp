@@ -54,6 +54,11 @@ struct Product {
       std::swap(view->axes.back(), view->axes[view->rank() - 2]);
   }
 
+  Multiplier multiplier(Method method) const {
+    return Multiplier(b.dtype, method == Method::packed && a.dtype == bfloat16 &&
+                                   b.dtype == bfloat16 && pair_kernels() != nullptr);
+  }
+
   Method method() const {
     if (terms > 1) return Method::packed;
     const Axis& down = b.view.axes[b.view.rank() - 2];

@@ -12,8 +12,8 @@ constexpr int64_t panel_rows = 48;
 /// Computes blocks of the output on one thread.
 class Worker {
  public:
-  Worker(const Product& product, const Finish& finish)
-      : product_(product), finish_(finish), multiplier_(product.b.dtype) {
+  Worker(const Product& product, const Finish& finish, Method method)
+      : product_(product), finish_(finish), multiplier_(product.multiplier(method)) {
     multiplier_.copier().packed = product.b.storage;
   }
 
@@ -55,7 +55,7 @@ class Worker {
 
   void run_packed(const Task& task, const std::optional<Task>& next) {
     const int64_t depth = product_.depth();
-    const int64_t size = multiplier_.size();
+    const int64_t size = itemsize(multiplier_.packed_dtype());
     // A block of `b` takes half of L2, and six rows of `a` at most a third of L1.
     const int64_t step_bytes =
         std::clamp<int64_t>(core_cache_bytes() / 2 / block_columns, 1024, 2048);
@@ -86,7 +86,7 @@ class Worker {
       const int64_t next_pass = is_last ? 0 : pass + 1;
       const Matrix b = right_at(task, pass);
       const Strips strips = multiplier_.strips_of(b, right);
-      const int64_t spans = ceil_div(b.rows.extent, span_depth) *
+      const int64_t spans = ceil_div(multiplier_.steps(b.rows.extent), span_depth) *
                             ceil_div(task.columns, multiplier_.kernels().strip());
       // The next block of `b` and the next panel of `a` arrive while the sums are computed.
       std::array<Upcoming, 2> upcoming;
@@ -96,20 +96,18 @@ class Worker {
       }
       for (int64_t index = 0; index < panels; ++index) {
         const Task panel = panel_at(index);
-        Matrix a = left_at(panel, pass);
-        if (!multiplier_.reads_in_place(a))
-          a = multiplier_.matrix_of(multiplier_.rows_of(a, left), panel.rows, b.rows.extent);
+        const Matrix a = multiplier_.panel_of(left_at(panel, pass), left);
         upcoming[1] = left_at(panel_at((index + 1) % panels), index + 1 < panels ? pass : next_pass)
                           .upcoming(spans * ceil_div(panel.rows, tile_rows));
         const Rows sums = all_sums.from(
             keeps_sums ? (panel.batch - task.batch) * task.rows + panel.row - task.row : 0);
+        const bool adds_bias = is_last && finish_.bias != nullptr;
         multiplier_.multiply(
             direct ? part_of(product_.dst, panel)
                    : multiplier_.matrix_of(sums, panel.rows, task.columns),
             a, strips,
             {.adds = pass > 0,
-             .bias =
-                 is_last && finish_.bias != nullptr ? finish_.bias + task.column * size : nullptr,
+             .bias = adds_bias ? finish_.bias + task.column * multiplier_.size() : nullptr,
              .upcoming = &upcoming});
         if (is_last) write(direct ? std::nullopt : std::optional(sums), panel);
       }
@@ -261,7 +259,7 @@ class Worker {
 
 void run_tasks(const Product& product, const Finish& finish, Method method,
                const std::function<Task(int64_t)>& task_at, int64_t begin, int64_t end) {
-  Worker worker(product, finish);
+  Worker worker(product, finish, method);
   for (int64_t i = begin; i < end; ++i)
     worker.run(method, task_at(i), i + 1 < end ? std::optional(task_at(i + 1)) : std::nullopt);
 }
