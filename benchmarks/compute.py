@@ -105,7 +105,8 @@ def lookup(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
 
 
 def product(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
-    """`transposed` says which operands are stored transposed. On a CPU, PyTorch gets float32."""
+    """`transposed` says which operands are stored transposed. PyTorch gets the dtype that it is
+    faster in."""
     flips = case.args.get("transposed", [0, 0])
     shapes = [
         (*s[:-2], s[-1], s[-2]) if flip else s for s, flip in zip(case.shapes, flips, strict=True)
@@ -126,13 +127,16 @@ def product(case: Case, dtype: tw.DType, layout: tw.Layout) -> Job:
     def formula(m: Any, x: Any, y: Any) -> Any:
         return (tw if m is tw else torch).matmul(*operands(x, y))
 
+    has_kernel = tw.default_device() != "cpu" or (
+        dtype is tw.bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16")
+    )
     return make_job(
         formula,
         inputs,
         layout,
         work,
         lambda x, y, out: torch.matmul(*operands(x, y), out=out),
-        tw.float32 if tw.default_device() == "cpu" else dtype,
+        dtype if has_kernel else tw.float32,
     )
 
 

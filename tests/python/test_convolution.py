@@ -19,6 +19,9 @@ CONVOLUTIONS = {
         {"stride": (3, 2), "padding": (0, 4), "dilation": (2, 3), "groups": 2},
     ),
     "depthwise": ((2, 5, 6, 7), (10, 1, 3, 3), {"padding": 1, "groups": 5}),
+    "few outputs": ((2, 40, 9, 35), (3, 40, 3, 2), {"padding": (1, 2)}),
+    "few outputs in groups": ((2, 66, 9, 7), (4, 33, 2, 3), {"dilation": (3, 1), "groups": 2}),
+    "few outputs, mostly padding": ((1, 5, 2, 17), (2, 5, 5, 3), {"padding": (6, 20)}),
     "one window": ((3, 2, 4, 5), (1, 2, 4, 5), {}),
     "one channel and pixel": ((2, 1, 1, 1), (3, 1, 3, 3), {"padding": 2}),
     "no batch": ((3, 6, 7), (2, 3, 2, 2), {"stride": 5}),
@@ -63,6 +66,15 @@ def test_values_and_gradients(name, channels_last, layout):
 def test_windows_that_take_several_parts(channels_last, layout):
     function = convolution({"padding": 2, "stride": (2, 1), "groups": 2}, channels_last)
     arrays = arrays_of((2, 16, 81, 70), (4, 8, 5, 5), tw.float32, channels_last)
+    assert_convolves(function, arrays, layout)
+    against_torch(function, arrays, layout)
+
+
+@cpu_only
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_few_outputs_in_several_bands(channels_last, layout):
+    function = convolution({"padding": 1, "dilation": (2, 1)}, channels_last)
+    arrays = arrays_of((2, 36, 90, 100), (16, 36, 3, 3), tw.float32, channels_last)
     assert_convolves(function, arrays, layout)
     against_torch(function, arrays, layout)
 

@@ -1,5 +1,5 @@
-// A convolution is a product with the windows, which are gathered a few megabytes at a time. All of
-// it is made of other ops, and so has their gradients.
+// A convolution is a product with the windows, which are gathered a few megabytes at a time, or a
+// sum of shifted products. All of it is made of other ops, and so has their gradients.
 
 #include <tilewise/ops.hpp>
 
@@ -37,6 +37,8 @@ struct Windows {
       count[i] = room / this->stride[i] + 1;
     }
   }
+
+  int64_t elements() const { return kernel[0] * kernel[1]; }
 
   /// For each element of the kernel, a view of what it meets in rows `first` to `end` of windows.
   /// The height of `padded` is dim `dim`.
@@ -106,6 +108,54 @@ Tensor sums_of(const Tensor& image, const Tensor& filters, const Windows& window
   return reshape(transpose(sums, 0, 1), {samples, rows, windows.count[1], outputs});
 }
 
+/// The same with no windows and no padding, for a stride of 1: each element of the kernel
+/// multiplies the image, and the products are shifted and added. `filters` is (groups, elements
+/// times outputs, channels).
+Tensor shifted_sums_of(const Tensor& image, const Tensor& filters, const Windows& windows,
+                       int64_t first, int64_t rows, bool channels_last) {
+  const Tensor planes = channels_last ? permute(image, {0, 3, 1, 2}) : image;
+  const auto row_at = [&](int64_t padded_row) {
+    return std::clamp<int64_t>(padded_row - windows.padding[0], 0, planes.shape()[2]);
+  };
+  const int64_t top = row_at(first);
+  const Pair band{row_at(first + rows + (windows.kernel[0] - 1) * windows.dilation[0]) - top,
+                  planes.shape()[3]};
+  const int64_t samples = planes.shape()[0];
+  const int64_t groups = filters.shape()[0];
+  const int64_t outputs = filters.shape()[1] / windows.elements();
+  const Tensor products =
+      reshape(matmul(filters, reshape(narrow(planes, 2, top, band[0]),
+                                      {samples, groups, filters.shape()[2], band[0] * band[1]})),
+              {samples, groups, windows.elements(), outputs, band[0], band[1]});
+  const Tensor sums =
+      zeros({samples, groups, outputs, rows, windows.count[1]}, {image.dtype(), image.device()});
+  for (int64_t i = 0; i < windows.elements(); ++i) {
+    const Pair shift{i / windows.kernel[1] * windows.dilation[0] + first - top - windows.padding[0],
+                     i % windows.kernel[1] * windows.dilation[1] - windows.padding[1]};
+    Tensor to = sums;
+    Tensor from = select(products, 2, i);
+    for (const int axis : {0, 1}) {
+      const int64_t start = std::clamp<int64_t>(-shift[axis], 0, sums.shape()[3 + axis]);
+      const int64_t source = std::clamp<int64_t>(shift[axis], 0, band[axis]);
+      const int64_t length = std::min(sums.shape()[3 + axis] - start, band[axis] - source);
+      to = narrow(to, 3 + axis, start, length);
+      from = narrow(from, 3 + axis, source, length);
+    }
+    to += from;
+  }
+  const Tensor result = flatten(sums, 1, 2);
+  return channels_last ? permute(result, {0, 2, 3, 1}).contiguous() : result;
+}
+
+/// With few outputs, gathering the windows would take longer than the product.
+bool has_few_outputs(const Windows& windows, const Shape& image, int64_t channels,
+                     int64_t outputs) {
+  const int64_t pixels = image[2] * image[3];
+  return windows.stride == Pair{1, 1} && windows.elements() > 1 && outputs > 0 && outputs <= 32 &&
+         2 * outputs <= channels && pixels >= 32 &&
+         pixels / 2 / windows.count[0] < windows.count[1];
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
@@ -131,28 +181,35 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
                         {weight.shape()[2], weight.shape()[3]}, dilation, padding, stride);
   common_device(op, {input, weight, or_none(bias)});
   const bool came_channels_last = lowest_stride(input.view().axes[1]) == 1;
+  const int64_t channels = weight.shape()[1];
+  const bool shifts = has_few_outputs(windows, input.shape(), channels, outputs / groups);
   // Small images would make many small products, or runs of a few elements.
   const bool channels_last =
       came_channels_last ||
-      (windows.count[1] < 16 && windows.count[1] < std::max(weight.shape()[1], outputs / groups));
+      (!shifts && windows.count[1] < 16 && windows.count[1] < std::max(channels, outputs / groups));
   // The bias is added before the result is rounded.
   const Options wide(compute_type(input.dtype()), Layout::row_major());
-  const Tensor image = windows.padded(
-      (channels_last ? permute(input, {0, 2, 3, 1}) : input).to(wide), channels_last);
-  const int64_t depth = weight.shape()[1] * windows.kernel[0] * windows.kernel[1];
-  const Tensor filters = reshape((channels_last ? permute(weight, {0, 2, 3, 1}) : weight).to(wide),
-                                 {groups, outputs / groups, depth});
-  // A part is several whole samples, or some rows of one.
+  Tensor image = (channels_last ? permute(input, {0, 2, 3, 1}) : input).to(wide);
+  if (!shifts) image = windows.padded(image, channels_last);
+  const int64_t depth = (shifts ? outputs / groups : channels) * windows.elements();
+  const Tensor filters =
+      shifts ? reshape(permute(unflatten(weight, 0, {groups, -1}), {0, 3, 4, 1, 2}).to(wide),
+                       {groups, depth, channels})
+             : reshape((channels_last ? permute(weight, {0, 2, 3, 1}) : weight).to(wide),
+                       {groups, outputs / groups, depth});
+  // A part is several whole samples, or some rows of one. Bands that are shifted overlap.
   const int64_t height = windows.count[0];
   const int64_t step =
-      std::max<int64_t>(1, std::max(mib * part_scale(input.device()), 512 * depth) /
-                               std::max<int64_t>(1, groups * depth * windows.count[1]));
+      std::max<int64_t>(shifts ? 8 * windows.kernel[0] * windows.dilation[0] : 1,
+                        std::max(mib * part_scale(input.device()), 512 * depth) /
+                            std::max<int64_t>(1, groups * depth * windows.count[1]));
+  const auto sums = shifts ? shifted_sums_of : sums_of;
   Tensors parts;
   for (const Tensor& samples : split(image, std::max<int64_t>(1, step / height), 0)) {
     Tensors bands;
     for (int64_t first = 0; first < height; first += step)
       bands.push_back(
-          sums_of(samples, filters, windows, first, std::min(step, height - first), channels_last));
+          sums(samples, filters, windows, first, std::min(step, height - first), channels_last));
     parts.push_back(joined(bands, channels_last ? 1 : 2));
   }
   Tensor result = joined(parts, 0);
@@ -180,7 +237,7 @@ Tensor fold(const Tensor& input, const Dims& output_size, const Dims& kernel_siz
                    0);
   const Pair size = pair_of("fold", "output_size", output_size, 1);
   const Windows windows("fold", size, kernel_size, dilation, padding, stride);
-  const int64_t elements = windows.kernel[0] * windows.kernel[1];
+  const int64_t elements = windows.elements();
   if (input.ndim() != 3 || input.shape()[1] % elements != 0 ||
       input.shape()[2] != windows.count[0] * windows.count[1]) {
     fail("fold", "the input must be (N, C * {}, {}), not {}", elements,
