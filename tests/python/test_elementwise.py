@@ -359,6 +359,27 @@ def test_outputs_that_stream(dtype, layout):
     assert_same(tensor[1:] - make(y), x[1:] - y)
 
 
+@cpu_only
+@pytest.mark.parametrize("width", [64, 100, 128, 200, 1000])
+@pytest.mark.parametrize("dtype", [tw.float32, tw.bfloat16, tw.int32])
+@pytest.mark.usefixtures("instruction_set")
+def test_rows_with_gaps_between_them(width, dtype):
+    array = small_numbers((3, 91, 2 * width + 3), dtype, 0)
+    whole = make(array)
+    left, right = np.s_[:, 1:, 3 : width + 3], np.s_[:, :0:-1, -width:]
+    x, y = array[left], array[right]
+    for other in (right, np.s_[0, 0, :width], np.s_[:, :1, :1], np.s_[:, 1:, :1], np.s_[0, 0, 0]):
+        assert_same(whole[left] - whole[other], x - array[other])
+    assert_same(whole[left] < whole[right], x < y)
+    assert_same(whole[left].clamp(1, 2), x.clip(1, 2).astype(x.dtype))
+    whole[left].add_(whole[right])
+    array[left] += y
+    assert_same(whole, array)
+    whole[left].add_(whole[right], alpha=2)
+    array[left] += y + y
+    assert_same(whole, array)
+
+
 def test_bounds_outside_an_integer_dtype():
     x = tw.asarray([0, 1, 100], tw.uint8)
     for result in (

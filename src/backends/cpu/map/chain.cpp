@@ -17,6 +17,8 @@ constexpr int most_values = Program::most_inputs + Program::most_instructions;
 
 bool is_chained(DType dtype) { return is_narrow_float(dtype) || dtype == bool_; }
 
+Place place_of(const Slot& slot) { return {slot.data, itemsize(slot.dtype), slot.row_stride}; }
+
 /// The step for an opcode whose operand `running` is the running value, if it has one.
 std::optional<Kind> kind_of(Opcode opcode, int running) {
   const bool first = running == 0;
@@ -73,14 +75,14 @@ class Chain {
     }
   }
 
-  void run(const Slot& out, int64_t count, bool streams) {
+  void run(const Slot& out, int64_t rows, int64_t length, bool streams) {
     const DType last = program_.code.back().result;
     // The store rounds too.
     if (last == out.dtype && links_.back().kind == Kind::round && links_.back().dtype == last)
       links_.pop_back();
     take(program_.inputs + static_cast<int>(program_.code.size()) - 1);
-    links_.push_back({Kind::store, out.dtype, streams, {{{out.data, itemsize(out.dtype)}}}});
-    run_links(links_, count);
+    links_.push_back({Kind::store, out.dtype, streams, {place_of(out)}});
+    run_links(links_, rows, length);
   }
 
  private:
@@ -92,7 +94,7 @@ class Chain {
   Place register_of(int value) const { return {memory_ + value * 4 * step_, 0}; }
 
   void add_input(int value, const Slot& slot) {
-    values_[value] = {{slot.data, itemsize(slot.dtype)}, slot.dtype};
+    values_[value] = {place_of(slot), slot.dtype};
     if (!slot.is_single) return;
     const float number =
         visit_dtype(slot.dtype, [&]<class T>() { return cast<float>(load<T>(slot.data)); });
@@ -171,26 +173,29 @@ class Chain {
 
 }  // namespace
 
-int64_t run_as_chain(const Program& program, const Slot& out, std::span<const Slot> inputs,
-                     int64_t count, bool streams) {
-  const int step = chain_vectors * vector_lanes();
-  if (count < 4 * step || step < map_granule || !is_chained(out.dtype) ||
+int chain_step() { return chain_vectors * vector_lanes(); }
+
+bool is_chain(const Program& program, const Slot& out, std::span<const Slot> inputs) {
+  if (chain_step() < map_granule || !is_chained(out.dtype) ||
       !std::ranges::all_of(inputs, is_chained, &Slot::dtype)) {
-    return 0;
+    return false;
   }
   int cheap = 0;
   int calls = 0;
   for (const Instruction& it : program.code) {
-    if (!is_chained(it.result)) return 0;
+    if (!is_chained(it.result)) return false;
     if (it.opcode == Opcode::constant) continue;
     const bool is_logic = it.compute == bool_ && gives_mask(it.opcode) && !is_comparison(it.opcode);
-    if (!(it.compute == float32 || is_logic) || float_kernel(it.opcode) == nullptr) return 0;
+    if (!(it.compute == float32 || is_logic) || float_kernel(it.opcode) == nullptr) return false;
     ++(kind_of(it.opcode, 0) ? cheap : calls);
   }
   // Long functions overlap better over a longer loop.
-  if (cheap < 2 || calls > cheap) return 0;
-  Chain(program, inputs, step).run(out, count - count % step, streams);
-  return count - count % step;
+  return cheap >= 2 && calls <= cheap;
+}
+
+void run_as_chain(const Program& program, const Slot& out, std::span<const Slot> inputs,
+                  int64_t rows, int64_t length, bool streams) {
+  Chain(program, inputs, chain_step()).run(out, rows, length, streams);
 }
 
 }  // namespace tilewise::cpu

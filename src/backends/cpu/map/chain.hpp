@@ -46,10 +46,11 @@ struct Link {
     where_as_false,
   };
 
-  /// Element `i` of the whole run is at `data + i * advance`. Values in between do not advance.
+  /// Element `i` of a row is `i * advance` after its start. Values in between do not advance.
   struct Place {
     std::byte* data;
     int advance;
+    std::int32_t row_stride = 0;
   };
 
   Kind kind;
@@ -61,12 +62,16 @@ struct Link {
   std::byte* result;
 };
 
-/// Runs on `count` elements, a multiple of `chain_vectors` vectors.
-void run_links(std::span<const Link> links, int64_t count);
+/// The elements of the running value.
+int chain_step();
 
-/// Runs the program on as many of the first elements as make whole steps, and returns how many.
-/// That is none if it has integers or float64, or would gain nothing.
-int64_t run_as_chain(const Program& program, const Slot& out, std::span<const Slot> inputs,
-                     int64_t count, bool streams);
+/// Runs on rows of at least one step. If they end inside a step, the last two steps overlap.
+void run_links(std::span<const Link> links, int64_t rows, int64_t length);
+
+/// False if the program has integers or float64, or would gain nothing.
+bool is_chain(const Program& program, const Slot& out, std::span<const Slot> inputs);
+/// `run_links` for such a program.
+void run_as_chain(const Program& program, const Slot& out, std::span<const Slot> inputs,
+                  int64_t rows, int64_t length, bool streams);
 
 }  // namespace tilewise::cpu

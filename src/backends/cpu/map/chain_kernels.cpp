@@ -14,16 +14,18 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 
 using namespace floats;
 
-void follow_links(std::span<const Link> links, int64_t count) {
+void follow_links(std::span<const Link> links, int64_t row, int64_t length) {
   using enum Link::Kind;
   constexpr int64_t half = group * float_lanes;
   static_assert(chain_vectors == 2 * group);
-  for (int64_t first = 0; first < count; first += 2 * half) {
+  for (int64_t done = 0; done < length; done += 2 * half) {
+    const int64_t first = std::min(done, length - 2 * half);
     Group low{};
     Group high{};
     for (const Link& link : links) {
       const auto at = [&](int k) {
-        return link.operands[k].data + first * link.operands[k].advance;
+        const Link::Place& place = link.operands[k];
+        return place.data + row * place.row_stride + first * place.advance;
       };
       // `formula(running, operand)`, where `operand(k)` loads the same lanes of an operand.
       const auto update = [&](const auto& formula) TILEWISE_LAMBDA {
@@ -160,8 +162,8 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(follow_links);
 
-void run_links(std::span<const Link> links, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(follow_links)(links, count);
+void run_links(std::span<const Link> links, int64_t rows, int64_t length) {
+  for (int64_t row = 0; row < rows; ++row) HWY_DYNAMIC_DISPATCH(follow_links)(links, row, length);
 }
 
 }  // namespace tilewise::cpu

@@ -32,7 +32,8 @@ void repeat_first(std::byte* data, int64_t count) {
 
 class Interpreter {
  public:
-  explicit Interpreter(const Program& program) : program_(program) {}
+  /// Only a direct program may have several rows.
+  explicit Interpreter(const Program& program, int64_t rows = 1) : program_(program), rows_(rows) {}
 
   /// Whether the program runs straight from the inputs to the output, and so needs no blocks.
   bool is_direct(const Slot& out, std::span<const Slot> inputs) const {
@@ -56,8 +57,8 @@ class Interpreter {
   /// Runs on `count` elements, a multiple of the granule, from index `first`.
   void run(const Slot& out, std::span<const Slot> inputs, int64_t first, int64_t count,
            bool streams) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) values_[i] = from_index(inputs[i], first);
-    const Slot target = from_index(out, first);
+    for (std::size_t i = 0; i < inputs.size(); ++i) values_[i] = inputs[i].from(first);
+    const Slot target = out.from(first);
     std::size_t value = inputs.size();
     for (const Instruction& instruction : program_.code) {
       Slot& result = values_[value];
@@ -88,11 +89,11 @@ class Interpreter {
       copies.push_back(input.is_single ? input : Slot{padded[copies.size()], input.dtype});
       if (input.is_single) continue;
       std::memset(copies.back().data, 0, map_granule * itemsize(input.dtype));
-      cast_run(copies.back(), from_index(input, first), count);
+      cast_run(copies.back(), input.from(first), count);
     }
     const Slot result{padded[Program::most_inputs], out.dtype};
     run(result, copies, 0, map_granule, false);
-    cast_run(from_index(out, first), result, count);
+    cast_run(out.from(first), result, count);
   }
 
  private:
@@ -111,11 +112,6 @@ class Interpreter {
   /// Whether the vector form reads and writes `dtype` itself.
   static bool takes(const Instruction& instruction, DType dtype) {
     return is_narrow_float(dtype) || (dtype == bool_ && handles_bools(instruction.opcode));
-  }
-
-  static Slot from_index(Slot slot, int64_t index) {
-    if (!slot.is_single) slot.data += index * itemsize(slot.dtype);
-    return slot;
   }
 
   std::byte* buffer(std::size_t index) {
@@ -165,16 +161,39 @@ class Interpreter {
     const bool writable =
         kernel != nullptr ? takes(instruction, result.dtype) : result.dtype == computed;
     const Slot written = writable ? result : Slot{buffer(3), computed};
-    if (kernel != nullptr) {
-      kernel(written, operands.data(), count, streams && writable);
+    const TypedKernel typed =
+        kernel != nullptr ? nullptr : typed_kernel(instruction.opcode, instruction.compute);
+    const auto apply = [&](const Slot& to, const std::array<Slot, 3>& from, int64_t length) {
+      kernel != nullptr ? kernel(to, from.data(), length, streams && writable)
+                        : typed(to.data, from[0].data, from[1].data, from[2].data, length);
+    };
+    if (rows_ == 1 && count % map_granule == 0) {
+      apply(written, operands, count);
     } else {
-      typed_kernel(instruction.opcode, instruction.compute)(
-          written.data, operands[0].data, operands[1].data, operands[2].data, count);
+      apply_to_rows(apply, written, operands, operand_count(instruction.opcode), count);
     }
     if (!writable) cast_run(result, written, count);
   }
 
+  template <class Apply>
+  void apply_to_rows(const Apply& apply, Slot out, std::array<Slot, 3> operands, int used,
+                     int64_t length) const {
+    const int64_t whole = length / map_granule * map_granule;
+    Slot out_end = out.from(length - map_granule);
+    std::array<Slot, 3> ends;
+    for (int i = 0; i < used; ++i) ends[i] = operands[i].from(length - map_granule);
+    for (int64_t row = 0; row < rows_; ++row) {
+      apply(out, operands, whole);
+      if (whole < length) apply(out_end, ends, map_granule);
+      for (Slot* slot : {&out, &out_end}) slot->data += slot->row_stride;
+      for (int i = 0; i < used; ++i) {
+        for (Slot* slot : {&operands[i], &ends[i]}) slot->data += slot->row_stride;
+      }
+    }
+  }
+
   const Program& program_;
+  int64_t rows_;
   std::byte* registers_ = nullptr;
   std::bitset<most_values> is_spread_;
   std::array<DType, most_values> spread_types_{};
@@ -191,15 +210,36 @@ void interpret(const Program& program, const Slot& out, std::span<const Slot> in
   streams = streams && reinterpret_cast<std::uintptr_t>(out.data) % cache_line == 0;
   const int64_t whole = count / map_granule * map_granule;
   const int64_t step = whole > block && interpreter.is_direct(out, inputs) ? whole : block;
-  for (int64_t first = run_as_chain(program, out, inputs, whole, streams); first < whole;
-       first += step) {
-    interpreter.run(out, inputs, first, std::min(step, whole - first), streams);
+  int64_t first = 0;
+  // A chain takes a while to set up.
+  if (whole >= block && is_chain(program, out, inputs)) {
+    first = whole - whole % chain_step();
+    run_as_chain(program, out, inputs, 1, first, streams);
   }
+  for (; first < whole; first += step)
+    interpreter.run(out, inputs, first, std::min(step, whole - first), streams);
   if (whole == count) return;
   if (whole > 0 && !streams && std::ranges::count(inputs, out.data, &Slot::data) == 0) {
     interpreter.run(out, inputs, count - map_granule, map_granule, false);
   } else {
     interpreter.run_tail(out, inputs, whole, count - whole);
+  }
+}
+
+int64_t row_granule(const Program& program, const Slot& out, std::span<const Slot> inputs) {
+  if (Interpreter(program).is_direct(out, inputs)) return map_granule;
+  return is_chain(program, out, inputs) ? chain_step() : 0;
+}
+
+void interpret_rows(const Program& program, const Slot& out, std::span<const Slot> inputs,
+                    int64_t rows, int64_t length, bool streams) {
+  const auto address = reinterpret_cast<std::uintptr_t>(out.data);
+  streams = streams && (address | out.row_stride) % cache_line == 0 && length % chain_step() == 0;
+  Interpreter interpreter(program, rows);
+  if (interpreter.is_direct(out, inputs)) {
+    interpreter.run(out, inputs, 0, length, streams);
+  } else {
+    run_as_chain(program, out, inputs, rows, length, streams);
   }
 }
 

@@ -11,4 +11,12 @@ namespace tilewise::cpu {
 void interpret(const Program& program, const Slot& out, std::span<const Slot> inputs, int64_t count,
                bool streams = false);
 
+/// The least length of rows on which `interpret_rows` can run the program, or 0 if there is none.
+int64_t row_granule(const Program& program, const Slot& out, std::span<const Slot> inputs);
+
+/// `interpret` on several rows, for the price of one call. A length that is no multiple of the
+/// granule has its end computed twice, so `out` must then be apart from the inputs.
+void interpret_rows(const Program& program, const Slot& out, std::span<const Slot> inputs,
+                    int64_t rows, int64_t length, bool streams);
+
 }  // namespace tilewise::cpu

@@ -13,6 +13,14 @@ struct Slot {
   std::byte* data = nullptr;
   DType dtype = float32;
   bool is_single = false;
+  /// In bytes, if there are several rows.
+  std::int32_t row_stride = 0;
+
+  /// From element `index` of a row on.
+  Slot from(int64_t index, int64_t row = 0) const {
+    return {data + row * row_stride + (is_single ? 0 : index * itemsize(dtype)), dtype, is_single,
+            row_stride};
+  }
 };
 
 /// Kernels take a multiple of this many elements.

@@ -47,6 +47,7 @@ enum class Gaps : std::uint8_t { skipped, computed, written };
 /// How one operand of one kind of chunk reaches the interpreter.
 struct Route {
   int64_t offset = 0;  // Of the first element, if the operand is used where it is.
+  std::int32_t row_stride = 0;
   bool single = false;
   std::optional<BlockMove> move;
   /// Of an input that is gathered from memory.
@@ -56,14 +57,57 @@ struct Route {
 struct Kind {
   int64_t count;
   std::vector<Route> routes;  // The output first.
+  /// If not 0, the chunk is this many rows of `count` elements, which are all used where they are.
+  int64_t rows = 0;
 };
+
+struct Manner {
+  Stores stores;
+  Gaps gaps;
+  /// Of `interpret_rows`, or 0.
+  int64_t row_granule;
+  /// Whether the end of a row may be computed twice.
+  bool overlaps;
+};
+
+/// A chunk as rows, if gaps between them are all that stands in the way of one run.
+std::optional<Kind> as_rows(const JointViews& whole, JointViews chunk,
+                            std::span<const DType> dtypes, const Manner& manner) {
+  coalesce(chunk);
+  if (chunk[0].rank() != 2 || manner.row_granule == 0) return std::nullopt;
+  Kind kind{.count = chunk[0].axes[1].extent, .routes = {}, .rows = chunk[0].axes[0].extent};
+  if (kind.count < manner.row_granule || (kind.count % manner.row_granule != 0 && !manner.overlaps))
+    return std::nullopt;
+  bool has_gaps = false;
+  for (std::size_t i = 0; i < chunk.size(); ++i) {
+    const Axis& down = chunk[i].axes[0];
+    const Axis& across = chunk[i].axes[1];
+    const bool single = is_single(whole[i]);
+    const int64_t stride = down.stride() * itemsize(dtypes[i]);
+    if (!down.is_plain() || !across.is_plain() || (across.stride() != 1 && !single) ||
+        !std::in_range<std::int32_t>(stride))
+      return std::nullopt;
+    has_gaps |= down.stride() != 0 && down.stride() != kind.count;
+    kind.routes.push_back({.offset = chunk[i].base * itemsize(dtypes[i]),
+                           .row_stride = static_cast<std::int32_t>(stride),
+                           .single = single});
+  }
+  return has_gaps ? std::optional(std::move(kind)) : std::nullopt;
+}
 
 class Pass {
  public:
-  Pass(const JointViews& views, std::span<const DType> dtypes, Stores stores, Gaps gaps)
+  Pass(const JointViews& views, std::span<const DType> dtypes, const Manner& manner)
       : grid_(make_grid(views, dtypes)) {
+    const Gaps gaps = manner.gaps;
     for (int kind = 0; kind < grid_.kinds(); ++kind) {
-      const View dst = grid_.chunk(views[0], kind);
+      JointViews chunk;
+      for (const View& view : views) chunk.push_back(grid_.chunk(view, kind));
+      if (std::optional<Kind> rows = as_rows(views, chunk, dtypes, manner)) {
+        kinds_.push_back(*std::move(rows));
+        continue;
+      }
+      const View& dst = chunk[0];
       // The gaps of ragged tiles are computed too, unless they would be most of the work.
       Mirror order = mirror(dst);
       // In a flattened transpose of tiles, the last element is not the highest.
@@ -74,7 +118,7 @@ class Pass {
       }
       Kind& added = kinds_.emplace_back(Kind{.count = order.size, .routes = {}});
       for (std::size_t i = 0; i < views.size(); ++i) {
-        const View view = grid_.chunk(views[i], kind);
+        const View& view = chunk[i];
         Route& route = added.routes.emplace_back();
         route.offset = (view.base - order.view.base) * itemsize(dtypes[i]);
         // The gaps may be another view's elements. Those from the view's base to its last element
@@ -83,7 +127,7 @@ class Pass {
                                ((i > 0 || gaps == Gaps::written) && order.view.base == 0);
         if (view.axes == order.view.axes && may_touch) continue;
         if (i == 0) {
-          route.move.emplace(view, dtypes[0], order.view, dtypes[0], stores);
+          route.move.emplace(view, dtypes[0], order.view, dtypes[0], manner.stores);
         } else if (is_single(view)) {
           route = {.offset = view.base * itemsize(dtypes[i]), .single = true};
         } else {
@@ -111,13 +155,18 @@ class Pass {
           const Route& route = kind.routes[i];
           std::byte* const data = operands[i].data + cursor.offset(i);
           slots[i] = {route.move ? buffers + i * largest_ : data + route.offset, slots[i].dtype,
-                      route.single};
+                      route.single, route.row_stride};
           const std::pair<const Route*, const std::byte*> source(&route, data);
           if (i > 0 && route.move && std::exchange(gathered[i], source) != source) {
             Lookahead ahead = lookahead_of(operands[i].data + next.offset(i),
                                            kinds_[next.kind()].routes[i].lines);
             (*route.move)(slots[i].data, data, ahead);
           }
+        }
+        if (kind.rows > 0) {
+          interpret_rows(program, slots[0], std::span(slots).subspan(1), kind.rows, kind.count,
+                         streams);
+          continue;
         }
         const std::optional<BlockMove>& drain = kind.routes[0].move;
         interpret(program, slots[0], std::span(slots).subspan(1), kind.count, streams && !drain);
@@ -154,15 +203,14 @@ class Pass {
 };
 
 struct MapPlan {
-  MapPlan(JointViews views, std::span<const DType> dtypes, Stores stores, Gaps gaps) {
+  MapPlan(JointViews views, std::span<const DType> dtypes, const Manner& manner) {
     for (View& view : views) view.base = 0;
     coalesce(views);
     if (ChunkGrid::smallest_chunk(views) <= most_chunk_elements) {
-      passes.emplace_back(views, dtypes, stores, gaps);
+      passes.emplace_back(views, dtypes, manner);
       return;
     }
-    for (const JointViews& box : cut_into_boxes(views))
-      passes.emplace_back(box, dtypes, stores, gaps);
+    for (const JointViews& box : cut_into_boxes(views)) passes.emplace_back(box, dtypes, manner);
   }
 
   int64_t footprint() const {
@@ -174,6 +222,8 @@ struct MapPlan {
   std::vector<Pass> passes;
 };
 
+constexpr int64_t heavy_work = 24;
+
 /// The bytes of a copy that would take as long as the program takes for one element.
 int64_t work_per_element(const Program& program) {
   int64_t work = 0;
@@ -181,7 +231,7 @@ int64_t work_per_element(const Program& program) {
     const Opcode op = instruction.opcode;
     const bool heavy = (op >= Opcode::sqrt && op <= Opcode::atan2) ||
                        (op >= Opcode::floor_divide && op <= Opcode::pow);
-    if (op != Opcode::constant) work += heavy ? 24 : 4;
+    if (op != Opcode::constant) work += heavy ? heavy_work : 4;
   }
   return work;
 }
@@ -191,7 +241,7 @@ void run_flat(const Program& program, const Slots& operands, int64_t count, int6
   constexpr int64_t share = 1024;
   parallel_for(ceil_div(count, share), cost, [&](int64_t begin, int64_t end) {
     Slots slots = operands;
-    for (Slot& slot : slots) slot.data += slot.is_single ? 0 : begin * share * itemsize(slot.dtype);
+    for (Slot& slot : slots) slot = slot.from(begin * share);
     interpret(program, slots[0], std::span(slots).subspan(1),
               std::min(count, end * share) - begin * share, streams);
     if (streams) finish_streaming();
@@ -214,7 +264,8 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
     if (!operands.back().is_single) bytes += itemsize(input.dtype);
   }
   const bool streams = !in_place && count * bytes > streaming_threshold();
-  const int64_t cost = count * (bytes + work_per_element(program));
+  const int64_t work = work_per_element(program);
+  const int64_t cost = count * (bytes + work);
   if (flat) {
     run_flat(program, operands, count, cost, streams);
     return true;
@@ -223,7 +274,13 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
   PlanKey key;
   Gaps gaps = dst.may_write_padding ? Gaps::written : Gaps::computed;
   if (has_slow_values(program)) gaps = Gaps::skipped;
-  key.add(static_cast<int>(dst.dtype) << 3 | static_cast<int>(streams) << 2 |
+  const Manner manner{
+      .stores = streams ? Stores::streaming : Stores::cached,
+      .gaps = gaps,
+      .row_granule = row_granule(program, operands[0], std::span(operands).subspan(1)),
+      .overlaps = !in_place && work < heavy_work};
+  key.add(manner.row_granule << 16 | static_cast<int>(dst.dtype) << 4 |
+          static_cast<int>(manner.overlaps) << 3 | static_cast<int>(streams) << 2 |
           static_cast<int>(gaps));
   key.add(dst.view);
   for (const Operand& input : inputs) {
@@ -237,7 +294,7 @@ bool map(const Operand& dst, const Program& program, std::span<const Operand> in
       views.push_back(input.view);
       dtypes.push_back(input.dtype);
     }
-    return MapPlan(views, dtypes, streams ? Stores::streaming : Stores::cached, gaps);
+    return MapPlan(views, dtypes, manner);
   });
   for (const Pass& pass : plan->passes)
     pass.run(program, operands, cost / std::ssize(plan->passes), streams);
