@@ -170,7 +170,7 @@ def test_attention_dropout_keeps_the_mean():
 
 
 @cpu_only
-@pytest.mark.parametrize("dtype", [tw.int32, tw.float64, tw.bfloat16])
+@pytest.mark.parametrize("dtype", [tw.int32, tw.float64, tw.float32, tw.bfloat16])
 def test_a_long_inner_product_of_views(dtype, layout):
     arrays = np.random.default_rng(0).integers(-3, 4, (2, 2, 300_001))
     x, y = (make(it, layout).to(dtype) for it in arrays)

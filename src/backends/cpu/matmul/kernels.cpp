@@ -170,6 +170,23 @@ void multiply_dots(const DotCall& call) {
   }
 }
 
+template <class T>
+float inner_product(const std::byte* a, const std::byte* b, int64_t count) {
+  constexpr int chains = 4;
+  FloatVec sums[chains]{splat(0), splat(0), splat(0), splat(0)};
+  const auto add = [&](FloatVec& sum, int64_t i, auto lanes) TILEWISE_LAMBDA {
+    sum = hn::MulAdd(lanes.template load<T>(a + i * sizeof(T)),
+                     lanes.template load<T>(b + i * sizeof(T)), sum);
+  };
+  int64_t i = 0;
+  for (; i + chains * float_lanes <= count; i += chains * float_lanes)
+    unrolled<chains>([&](int k)
+                         TILEWISE_LAMBDA { add(sums[k], i + k * float_lanes, Lanes<true>()); });
+  for (; i < count; i += float_lanes)
+    add(sums[0], i, Lanes<false>{std::min<int64_t>(float_lanes, count - i)});
+  return hn::GetLane(hn::SumOfLanes(Floats(), (sums[0] + sums[1]) + (sums[2] + sums[3])));
+}
+
 template <class Sum, class T, int Index = 0>
 void add_kernels(MatmulKernels& kernels) {
   constexpr int rows = Index / tile_vectors + 1;
@@ -183,6 +200,7 @@ void add_kernels(MatmulKernels& kernels) {
   }
   if constexpr (std::is_same_v<Sum, float> && !in_pairs && vectors == tile_vectors) {
     kernels.streaming_tiles[rows - 1] = multiply_tile<Sum, T, rows, vectors, true>;
+    kernels.inner_product = inner_product<T>;
     if constexpr (rows <= DotCall::most_rows) kernels.dots[rows - 1] = multiply_dots<T, rows>;
   }
   if constexpr (Index + 1 < tile_rows * tile_vectors) add_kernels<Sum, T, Index + 1>(kernels);

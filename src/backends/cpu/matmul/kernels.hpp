@@ -87,6 +87,8 @@ struct MatmulKernels {
   /// By rows - 1, with all vectors, for `b` in memory. Null unless it is a narrow float.
   std::array<TileKernel, tile_rows> streaming_tiles;
   std::array<DotKernel, DotCall::most_rows> dots;
+  /// Of two runs that both have this dtype. Null unless it is a narrow float.
+  float (*inner_product)(const std::byte* a, const std::byte* b, int64_t count);
 
   int strip() const { return lanes * tile_vectors; }
 };

@@ -58,6 +58,12 @@ void multiply_tiny(const Product& product) {
       });
 }
 
+bool has_two_runs(const Product& product) {
+  const auto is_run = [](const Axis& axis) { return axis.is_plain() && axis.stride() == 1; };
+  return is_narrow_float(product.b.dtype) && is_run(product.a.view.axes.back()) &&
+         is_run(product.b.view.axes[product.b.view.rank() - 2]);
+}
+
 /// One long inner product, as the sum of the terms of parts that fit L1.
 void multiply_vectors(const Product& product) {
   constexpr int64_t part = 4096;
@@ -74,12 +80,19 @@ void multiply_vectors(const Product& product) {
   const int64_t depth = product.depth();
   const int64_t parts = ceil_div(depth, part);
   const Storage sums(parts * 8);
+  const auto inner_product =
+      has_two_runs(product) ? matmul_kernels(product.b.dtype).inner_product : nullptr;
   parallel_for(parts, 2 * depth * itemsize(wide), [&](int64_t begin, int64_t end) {
     const Storage buffer(scratch<Product>(part * 8), part * 8, Access::exclusive, nullptr);
     for (int64_t i = begin; i < end; ++i) {
       std::array factors{as_vector(product.a, -1), as_vector(product.b, -2)};
       for (Operand& factor : factors)
         factor.view.slice(0, i * part, std::min(part, depth - i * part));
+      if (inner_product != nullptr) {
+        store<double>(sums.data() + 8 * i, inner_product(factors[0].base(), factors[1].base(),
+                                                         factors[0].view.volume()));
+        continue;
+      }
       const Operand terms(buffer, wide, dense_view(factors[0].view.extents()));
       const Operand sum(sums, exact, {.base = i, .axes = {Axis{}}});
       cpu::map(terms, times, factors);
@@ -132,7 +145,7 @@ bool run_if_thin(const Product& product, const primitives::Epilogue& epilogue) {
   const bool plain = epilogue.bias == nullptr && epilogue.activation.code.empty() &&
                      product.a.dtype == dtype && product.b.dtype == dtype;
   if (plain && product.dst.view.volume() == 1 &&
-      product.depth() >= (is_narrow_float(dtype) ? 1 << 17 : 256)) {
+      product.depth() >= (is_narrow_float(dtype) && !has_two_runs(product) ? 1 << 17 : 256)) {
     multiply_vectors(product);
     return true;
   }
