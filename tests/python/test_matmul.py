@@ -68,6 +68,12 @@ def test_an_odd_depth_takes_nothing_from_the_product_before(layout):
     assert_product(make(x, layout) @ make(y, layout), x, y)
 
 
+@pytest.mark.parametrize("dtype", [tw.int8, tw.int16, tw.int32, tw.int64])
+def test_many_tiny_integer_matrices_wrap(dtype, layout):
+    x, y = random_bits((40, 3, 5), dtype, 0), random_bits((40, 5, 2), dtype, 1)
+    assert_same(make(x, layout) @ make(y, layout), x @ y)
+
+
 @pytest.mark.parametrize("dtype", [tw.int8, tw.int32, tw.int64, tw.uint64])
 def test_integers_wrap(dtype, layout):
     x, y = random_bits((2, 13, 200), dtype), random_bits((200, 37), dtype, 1)

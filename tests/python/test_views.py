@@ -220,6 +220,19 @@ def test_tiled_reshape_moves_the_elements():
     assert x.reshape(2, 8).to(tw.ROW_MAJOR).tolist() == [list(range(8)), list(range(8, 16))]
 
 
+@pytest.mark.parametrize("shape", [(3, 50, 300), (2, 35, 33, 130), (5, 3, 24, 400), (9, 48, 200)])
+def test_ragged_matrices_are_joined_and_parted(shape, layout):
+    array = random_bits(shape)
+    for key in (np.s_[...], np.s_[..., 1:, ::-1, 3:]):
+        stack, values = make(array, layout)[key], array[key]
+        for rows in ((-1, values.shape[-1]), (*values.shape[:-3], -1, values.shape[-1])):
+            joined = values.reshape(rows)
+            assert_same(stack.reshape(rows), joined, layout)
+            upside_down = make(joined[..., ::-1, :].copy(), layout)[..., ::-1, :]
+            for source in (make(joined, layout), upside_down):
+                assert_same(source.reshape(values.shape), values, layout)
+
+
 def test_extreme_slices(layout):
     array = random_bits((40, 40))
     big = 2**63 - 1

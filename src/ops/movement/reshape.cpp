@@ -1,11 +1,48 @@
 #include <tilewise/ops/movement.hpp>
 
+#include "core/arithmetic.hpp"
 #include "ops/block_floats.hpp"
 #include "ops/slabs.hpp"
 #include "ops/views/gradients.hpp"
 
+#include <numeric>
+
 namespace tilewise {
 namespace {
+
+/// Copies a stack of matrices to or from the one matrix of all their rows, if `stack` and `joined`
+/// are such. The matrices that start in the same row of a tile make one transfer.
+bool copy_stacked_rows(const Tensor& stack, const Tensor& joined, bool joins) {
+  // Below this, planning the transfers costs more than a second pass.
+  constexpr int64_t least_elements = 4096;
+  if (stack.ndim() < 3 || joined.ndim() < 2 || stack.numel() == 0) return false;
+  const int64_t height = stack.shape()[-2];
+  const int64_t width = stack.shape()[-1];
+  const int64_t rows = joined.shape()[-2];
+  if (joined.shape()[-1] != width || rows % height != 0 || height < Layout::face_size) return false;
+  const int64_t count = rows / height;
+  const int64_t outer = stack.numel() / rows / width;
+  const int64_t period = Layout::default_tile_size / std::gcd(height, Layout::default_tile_size);
+  if (stack.numel() < least_elements * std::min(period, count)) return false;
+  const std::optional<View> matrices =
+      reshape_view(stack.view(), {outer, count, height, width}, true);
+  const std::optional<View> all_rows = reshape_view(joined.view(), {outer, rows, width}, true);
+  if (!matrices || !all_rows || !matrices->axes[1].is_plain()) return false;
+  const Axis& down = all_rows->axes[1];
+  TransferBatch batch;
+  for (int64_t first = 0; first < std::min(period, count); ++first) {
+    Operand some(stack, *matrices);
+    Operand their_rows(joined, *all_rows);
+    const int64_t taken = ceil_div(count - first, period);
+    some.view.slice(1, first, taken, period);
+    their_rows.view.slice(1, first * height, height);
+    their_rows.view.axes.insert_at(
+        1, Axis::plain(taken, down.offset(period * height) - down.offset(0)));
+    joins ? batch.add(their_rows, some) : batch.add(some, their_rows);
+  }
+  batch.flush();
+  return true;
+}
 
 const Op reshape_op(
     "reshape", +[](const Tensor& input, const Ints& shape) {
@@ -15,7 +52,8 @@ const Op reshape_op(
       Tensor output = new_like("reshape", input, shape);
       if (const auto view = reshape_view(output.view(), input.shape().sizes(), true)) {
         transfer({output, *view}, input);
-      } else {
+      } else if (!copy_stacked_rows(input, output, true) &&
+                 !copy_stacked_rows(output, input, false)) {
         write_in_slabs(
             output, input.dtype(), input.shape()[-1],
             [&](const Operand& buffer, int64_t first) { read_slab(buffer, input, first); });

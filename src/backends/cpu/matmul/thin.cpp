@@ -8,7 +8,7 @@ namespace tilewise::cpu {
 namespace {
 
 /// Many matrices of a few elements, for which packing would cost more than the product.
-template <class T>
+template <class T, class Sum>
 void multiply_tiny(const Product& product) {
   struct Term {
     int64_t a;
@@ -48,9 +48,9 @@ void multiply_tiny(const Product& product) {
             const std::byte* const left = product.a.base() + at.offset(1) + matrix.at[1];
             const std::byte* const right = product.b.base() + at.offset(2) + matrix.at[2];
             for (const Term* term = terms.data(); const int64_t place : places) {
-              float sum = 0;
+              Sum sum = 0;
               for (int64_t k = 0; k < depth; ++k, ++term)
-                sum += cast<float>(load<T>(left + term->a)) * cast<float>(load<T>(right + term->b));
+                sum += cast<Sum>(load<T>(left + term->a)) * cast<Sum>(load<T>(right + term->b));
               store(to + place, cast<T>(sum));
             }
           }
@@ -158,12 +158,16 @@ bool run_if_thin(const Product& product, const primitives::Epilogue& epilogue) {
     multiply_in_parts(product);
     return true;
   }
-  if (!plain || !is_narrow_float(dtype) || product.batches() < 16 ||
+  if (!plain || product.batches() < 16 ||
       product.rows() * product.columns() > 512 / product.depth())
     return false;
-  if (dtype == float32) multiply_tiny<float>(product);
-  if (dtype == bfloat16) multiply_tiny<BFloat16>(product);
-  if (dtype == float16) multiply_tiny<Float16>(product);
+  visit_dtype(dtype, [&]<class T>() {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      multiply_tiny<std::make_unsigned_t<T>, std::uint64_t>(product);
+    } else {
+      multiply_tiny<T, std::conditional_t<std::is_same_v<T, double>, double, float>>(product);
+    }
+  });
   return true;
 }
 

@@ -190,9 +190,32 @@ struct FloatFold {
   }
 };
 
+template <bool SeeksMax>
+HWY_INLINE std::int32_t extreme_int32(const Segments& cells, const std::byte* row, int64_t ahead) {
+  const hn::ScalableTag<std::int32_t> d;
+  const auto none = hn::Set(d, SeeksMax ? INT32_MIN : INT32_MAX);
+  auto best = none;
+  const auto add = [&](auto values) TILEWISE_LAMBDA {
+    best = SeeksMax ? hn::Max(best, values) : hn::Min(best, values);
+  };
+  for (const Segment& cell : cells.all) {
+    const std::byte* from = row + cell.at[0];
+    __builtin_prefetch(from + ahead);
+    int64_t left = cell.lanes;
+    for (; left >= float_lanes; left -= float_lanes, from += 4 * float_lanes)
+      add(load_vector(d, from));
+    if (left > 0) add(hn::IfThenElse(hn::FirstN(d, left), load_prefix(d, from, 4 * left), none));
+  }
+  return hn::GetLane(SeeksMax ? hn::MaxOfLanes(d, best) : hn::MinOfLanes(d, best));
+}
+
 /// Sums, products and extremes of one row, as independent lanes, which the compiler vectorises.
 template <class R, class Stored>
-HWY_INLINE typename R::First fold_in_lanes(const Segments& cells, const std::byte* row) {
+HWY_INLINE typename R::First fold_in_lanes(const Segments& cells, const std::byte* row,
+                                           int64_t ahead) {
+  if constexpr ((R::seeks_max || R::seeks_min) && std::is_same_v<Stored, std::int32_t>) {
+    if (cells.elements >= 8) return extreme_int32<R::seeks_max>(cells, row, ahead);
+  }
   // An extreme needs no more room than its elements.
   using Lane = std::conditional_t<R::seeks_max || R::seeks_min, Stored, typename R::First>;
   using InLane = Reducer<R::kind, Lane>;
@@ -205,6 +228,7 @@ HWY_INLINE typename R::First fold_in_lanes(const Segments& cells, const std::byt
     const auto value = [&](int64_t i) {
       return load<Stored>(row + cell.at[0] + i * sizeof(Stored));
     };
+    __builtin_prefetch(row + cell.at[0] + ahead);
     int64_t i = 0;
     for (; i + width <= cell.lanes; i += width) {
 #pragma GCC unroll 1
@@ -244,7 +268,7 @@ HWY_INLINE int64_t find_in_lanes(const Segments& cells, const std::byte* row, St
 
 template <class R, class Stored, bool Horizontal>
 void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Partials out,
-               int64_t /*next_panel*/) {
+               int64_t next_panel) {
   using First = typename R::First;
   using Second = typename R::Second;
   constexpr bool has_second = R::kind > Kind::min;
@@ -252,11 +276,11 @@ void fold_wide(const Panel& panel, const std::byte* src, int64_t first_index, Pa
     First* HWY_RESTRICT const first = reinterpret_cast<First*>(out.first + row.at[1]);
     Second* HWY_RESTRICT const second = reinterpret_cast<Second*>(out.second + row.at[1]);
     if constexpr (Horizontal && !has_second) {
-      *first = fold_in_lanes<R, Stored>(panel.cells, src + row.at[0]);
+      *first = fold_in_lanes<R, Stored>(panel.cells, src + row.at[0], next_panel);
       continue;
     } else if constexpr (Horizontal && R::indexes) {
       using Extreme = Reducer<R::seeks_max ? Kind::max : Kind::min, First>;
-      *first = fold_in_lanes<Extreme, Stored>(panel.cells, src + row.at[0]);
+      *first = fold_in_lanes<Extreme, Stored>(panel.cells, src + row.at[0], next_panel);
       *second =
           first_index + find_in_lanes(panel.cells, src + row.at[0], static_cast<Stored>(*first));
       continue;
