@@ -203,7 +203,7 @@ RECIPES: dict[str, Recipe] = {
     ),
     "scaled_dot_product_attention": lambda s, _: Call(
         lambda m, *x: m.scaled_dot_product_attention(*x),
-        [Input((*images(s)[:2], min(s[-2], 256), 32))] * 3,
+        [Input((math.ceil(images(s)[0] * s[-1] / 32), images(s)[1], min(s[-2], 256), 32))] * 3,
     ),
     "nll_loss": loss("nll_loss"),
     "cross_entropy": loss("cross_entropy"),

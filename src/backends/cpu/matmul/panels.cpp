@@ -119,11 +119,12 @@ Matrix Multiplier::panel_of(const Matrix& a, std::byte* buffer) {
 
 Strips Multiplier::strips_of(const Matrix& b, std::byte* buffer) {
   const int64_t depth = b.rows.extent;
-  const int64_t strip = kernels_.strip();
+  const int64_t strip = std::clamp<int64_t>(round_up(b.columns.extent, kernels_.lanes),
+                                            kernels_.lanes, kernels_.strip());
   const int64_t row_bytes = strip * size();
   // A narrow matrix is as good as packed.
   if (b.dtype == dtype_ && is_row_major(b) && b.columns.extent % kernels_.lanes == 0 &&
-      std::abs(b.rows.stride()) <= 2 * strip) {
+      std::abs(b.rows.stride()) <= 2 * kernels_.strip()) {
     return {b.data, b.rows.stride() * size(), row_bytes};
   }
   const int64_t strip_bytes = steps(depth) * row_bytes;
