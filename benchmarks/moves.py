@@ -17,8 +17,8 @@ def dense_views(
     """Takes views, and makes each dense."""
     plain = random_input(case.shapes[0], dtype)
     x, peer = plain.to(layout), as_torch(plain)
-    given = [tw.zeros_like(piece) for piece in view(x)]
-    outs = [as_torch(tw.zeros_like(piece)) for piece in view(plain)]
+    given = [piece.clone().zero_() for piece in view(x)]
+    outs = [as_torch(piece.clone().zero_()) for piece in view(plain)]
     pairs = [(as_numpy(out), as_numpy(piece)) for out, piece in zip(outs, view(peer), strict=True)]
     return Job(
         ours=lambda: [piece.clone() for piece in view(x)],

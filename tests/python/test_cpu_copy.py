@@ -77,7 +77,7 @@ def test_large_copies(shape, view, layout, set_threads):
         set_threads(threads)
         tw.set_instruction_set(name)
         for target in (tw.ROW_MAJOR, tw.TILE):
-            dense = tw.empty_like(tensor, layout=target).fill_(0).copy_(tensor)
+            dense = tw.zeros(tensor.shape, dtype=tensor.dtype, layout=target).copy_(tensor)
             assert np.array_equal(bits(dense.numpy()), bits(view(array)))
     tw.set_instruction_set(tw.instruction_sets()[0])
 
